@@ -1,0 +1,1 @@
+"""Particle images whose displacement is known exactly."""

@@ -1,0 +1,79 @@
+"""Photographs tracer particles as they move through a displacement field."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage, special
+
+
+@dataclass(frozen=True)
+class Camera:
+    """The seeding, the light sheet and the sensor. Light is in units of a typical particle's peak."""
+
+    density: float = 0.04  # particles a pixel within the sheet's e^-2 thickness
+    diameter: float = 2.6  # e^-2 diameter of a particle's image, in pixels
+    size_spread: float = 0.12  # of the logarithm of the diameter
+    brightness_spread: float = 0.3  # of the logarithm of the peak
+    crossing: float = 0.05  # travel across the sheet between frames, over its thickness
+    read_noise: float = 0.012
+    shot_noise: float = 0.02  # at a light of 1
+    ambient: float = 0.04
+    gain: float = 130.0  # grey values for a light of 1
+    bits: int = 8
+
+
+def render(shape: tuple[int, int], centres: np.ndarray, peaks: np.ndarray, diameters: np.ndarray) -> np.ndarray:
+    """Gaussian spots at `centres`, (2, N) as column and row, integrated over each pixel."""
+    reach = int(diameters.max(initial=0)) + 1
+    sigma = diameters[:, None] / 4
+    nearest = np.rint(centres).astype(int)
+    edges = (nearest - centres)[..., None] + np.arange(-reach - 0.5, reach + 1)
+    across, down = np.diff(special.ndtr(edges / sigma)) * sigma * np.sqrt(2 * np.pi)
+    # Spots that are wholly out of view land in a margin that is cut off.
+    margin = 2 * reach + 1
+    canvas = np.zeros((shape[0] + 2 * margin, shape[1] + 2 * margin))
+    left, top = (np.clip(nearest[axis], -reach - 1, shape[1 - axis] + reach) + margin - reach for axis in (0, 1))
+    offsets = np.arange(2 * reach + 1)
+    for line in offsets:
+        pixels = ((top + line) * canvas.shape[1] + left)[:, None] + offsets
+        np.add.at(canvas.ravel(), pixels.ravel(), ((peaks * down[:, line])[:, None] * across).ravel())
+    return canvas[margin:-margin, margin:-margin]
+
+
+def photograph(
+    displacement: np.ndarray,
+    camera: Camera = Camera(),  # noqa: B008 (it is frozen)
+    *,
+    frames: int = 2,
+    seed: int = 0,
+    lighting: np.ndarray | float = 1.0,
+    glare: np.ndarray | float = 0.0,
+) -> np.ndarray:
+    """Frames, (frames, H, W), of particles that move by `displacement` at the middle of each step.
+
+    `lighting` multiplies the particles' light (0 in a shadow), and `glare` adds light that stands still.
+    """
+    rng = np.random.default_rng(seed)
+    shape = displacement.shape[1:]
+    margin = 8 + (frames - 1) * abs(displacement).max()
+    depth_range = 1.6 + (frames - 1) * camera.crossing
+    count = int(camera.density * depth_range * (shape[0] + 2 * margin) * (shape[1] + 2 * margin))
+    centres = np.array([rng.uniform(-margin, size + margin, count) for size in shape[::-1]])
+    depth = rng.uniform(0.8 - depth_range, 0.8, count)
+    diameters = camera.diameter * np.exp(camera.size_spread * rng.standard_normal(count).clip(-3, 3))
+    peaks = np.exp(camera.brightness_spread * rng.standard_normal(count))
+
+    def step_at(places: np.ndarray) -> np.ndarray:
+        return np.array([ndimage.map_coordinates(part, places[::-1], order=1, mode="nearest") for part in displacement])
+
+    recorded = np.empty((frames, *shape), np.uint8 if camera.bits <= 8 else np.uint16)
+    for index in range(frames):
+        if index:
+            step = np.zeros_like(centres)
+            for _ in range(8):  # the step is the field's value halfway along itself
+                step = step_at(centres + step / 2)
+            centres, depth = centres + step, depth + camera.crossing
+        light = render(shape, centres, peaks * np.exp(-8 * depth**2), diameters) * lighting + glare + camera.ambient
+        light += np.sqrt(camera.read_noise**2 + camera.shot_noise**2 * light) * rng.standard_normal(shape)
+        recorded[index] = np.rint(light * camera.gain).clip(0, 2**camera.bits - 1)
+    return recorded

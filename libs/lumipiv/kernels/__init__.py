@@ -1,0 +1,1 @@
+"""How one kernel source runs on CPU and GPU."""

@@ -1,0 +1,1 @@
+"""Planar velocity from pairs of frames: arrays in, arrays out."""
