@@ -1,0 +1,35 @@
+"""Particle images in, velocity out: `measure`, `open`, `plot` and `save`."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from lumipiv._version import __version__
+from lumipiv.errors import LumipivError
+
+if TYPE_CHECKING:
+    from lumipiv.analysis.plots import plot
+    from lumipiv.io.netcdf import save
+    from lumipiv.measurement import measure
+    from lumipiv.recording import Recording, open
+
+__all__ = ["LumipivError", "Recording", "__version__", "measure", "open", "plot", "save"]
+
+# Imported on first use, so that `import lumipiv` and `--help` answer at once.
+_HOMES = {
+    "Recording": "recording",
+    "measure": "measurement",
+    "open": "recording",
+    "plot": "analysis.plots",
+    "save": "io.netcdf",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'lumipiv' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"lumipiv.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,1 @@
+"""Recordings and masks in, results out."""

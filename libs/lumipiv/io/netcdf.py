@@ -1,0 +1,113 @@
+"""Results as CF NetCDF-4 files, written whole or one pair at a time."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lumipiv.errors import LumipivError
+from lumipiv.io.output import check_output, drafting
+from lumipiv.io.sources import absolute
+from lumipiv.planar.field import Status
+from lumipiv.results import DTYPES, FORMAT_VERSION, Field, Layout, Variable, provenance
+from lumipiv.wording import printable
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+SUFFIXES = (".nc", ".nc4")
+
+
+def save(result: "xr.Dataset", path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+    """Writes a result, or any part of one, as NetCDF. The file appears whole or not at all."""
+    import xarray as xr
+
+    if not isinstance(result, xr.Dataset):
+        raise LumipivError(f"save takes a result and then a path, not a {type(result).__name__}")
+    target = check_output(path, SUFFIXES, overwrite=overwrite)
+    result = result.drop_encoding().assign_attrs(provenance() | result.attrs)
+    encoding = {name: {"_FillValue": None} for name in result.indexes}  # CF allows no gaps in an axis
+    with drafting(target, overwrite=overwrite) as draft:
+        result.to_netcdf(draft, engine="h5netcdf", encoding=encoding)
+
+
+def open_result(name: Any) -> "xr.Dataset":
+    """A stored result, whose values are read when they are used."""
+    import xarray as xr
+
+    path = absolute(name)
+    if not path.is_file():
+        raise LumipivError(
+            printable(f"{path} is a folder, not a result" if path.is_dir() else f"{path} does not exist")
+        )
+    try:
+        result = xr.open_dataset(path, engine="h5netcdf", decode_timedelta=False, cache=False)
+    except (OSError, ValueError, KeyError) as error:
+        raise LumipivError(printable(f"{path} is not a result of lumipiv measure, or is damaged ({error})")) from error
+    if result.attrs.get("format_version", 0) > FORMAT_VERSION:
+        result.close()
+        raise LumipivError(printable(f"{path} was written by a newer lumipiv. Upgrade to read it"))
+    return result
+
+
+class ResultWriter:
+    """A result on disk that is filled in one pair at a time.
+
+    HDF5 lays the file out, with every variable in one block. The values then go in by plain writes, which
+    release the GIL and fail cleanly on a full disk.
+    """
+
+    def __init__(self, path: Path, layout: Layout) -> None:
+        import h5netcdf
+        import h5py
+
+        self._path, self._layout = path, layout
+        coordinates = layout.coordinates([""] * layout.shape[0])
+        labels = " ".join(name for name in coordinates if name not in layout.dims)
+        with h5netcdf.File(path, "w") as file:
+            file.dimensions = dict(zip(layout.dims, layout.shape, strict=True))
+            file.attrs.update(layout.attrs)
+            _add(file, {name: variable for name, variable in coordinates.items() if name != "failure"})
+            for name, attrs in layout.variables().items():
+                gap = None if name == "status" else np.float32("nan")
+                variable = file.create_variable(name, layout.dims, DTYPES[name], fillvalue=gap, fill_time="never")
+                variable.attrs.update(attrs | {"coordinates": labels})
+        with h5py.File(path, "r+") as file:
+            for name in DTYPES:
+                file[name][(0,) * len(layout.dims)] = 0  # the first write sets the block's place
+            self._offsets = {name: file[name].id.get_offset() for name in DTYPES}
+        self._file = path.open("r+b")
+
+    def write(self, index: int, field: Field) -> None:
+        for name, offset in self._offsets.items():
+            values: np.ndarray = np.ascontiguousarray(field[name], DTYPES[name])
+            self._file.seek(offset + index * values.nbytes)
+            self._file.write(values.data)
+
+    def masked(self, index: int) -> np.ndarray:
+        self._file.seek(self._offsets["status"] + index * int(np.prod(self._layout.grid)))
+        status = np.frombuffer(self._file.read(int(np.prod(self._layout.grid))), np.uint8)
+        return status.reshape(self._layout.grid) == Status.MASKED
+
+    def finish(self, failures: list[str]) -> None:
+        import h5netcdf
+
+        self.close()
+        if "t" in self._layout.dims:
+            with h5netcdf.File(self._path, "r+") as file:
+                _add(file, {"failure": self._layout.coordinates(failures)["failure"]})
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def _add(file: Any, variables: Mapping[str, Variable]) -> None:
+    import h5py
+
+    for name, (dims, values, attrs) in variables.items():
+        is_text = values.dtype.kind in "OU"
+        variable = file.create_variable(name, dims, h5py.string_dtype() if is_text else values.dtype)
+        variable[...] = values.astype(object) if is_text else values
+        variable.attrs.update(attrs)

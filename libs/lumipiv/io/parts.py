@@ -1,0 +1,111 @@
+"""The folder beside an unfinished output, from which a run resumes."""
+
+import json
+import shutil
+import zipfile
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lumipiv.errors import LumipivError
+from lumipiv.io.output import writing
+from lumipiv.wording import counted, printable
+
+_PART, _DRAFT, _PLAN, _LOCK = ".part", ".draft", "plan.json", "lock"
+
+
+class Parts:
+    """Holds the lock on an output while it is open. Each part is a few named arrays, whole or absent."""
+
+    def __init__(self, output: Path) -> None:
+        from filelock import FileLock, Timeout
+
+        self.output = output
+        self.folder = output.with_name(output.name + ".parts")
+        self.draft = self.folder / f"result{_DRAFT}"
+        with writing(output):
+            self.folder.mkdir(parents=True, exist_ok=True)
+            if not all(map(_is_ours, self.folder.iterdir())):
+                raise LumipivError(
+                    printable(f"{self.folder} is needed for the work, but holds other files. Move it away")
+                )
+            self._lock = FileLock(self.folder / _LOCK, blocking=False)
+            try:
+                self._lock.acquire()
+            except Timeout:
+                raise LumipivError(printable(f"another run is writing {output}")) from None
+
+    def adopt(self, plan: Mapping[str, Any], *, overwrite: bool) -> int:
+        """Keeps the parts that were made to this very plan, and says how many pairs they hold."""
+        plan = json.loads(json.dumps(plan))
+        try:
+            earlier = dict(json.loads((self.folder / _PLAN).read_bytes()))
+        except (OSError, ValueError, TypeError):
+            earlier = {}
+        done = self._count()
+        if earlier == plan:
+            return done
+        if earlier and done and not overwrite:
+            changed = ", ".join(
+                sorted(key for key in plan.keys() | earlier.keys() if plan.get(key) != earlier.get(key))
+            )
+            raise LumipivError(
+                printable(
+                    f"{self.folder} holds {counted(done, 'pair')} of an unfinished run that differs in: {changed}. "
+                    "Repeat that run to finish it, or pass --overwrite (overwrite=True) to start afresh"
+                )
+            )
+        self.clear()
+        (self.folder / _PLAN).write_text(json.dumps(plan, indent=1))
+        return 0
+
+    def _count(self) -> int:
+        return sum(file.stem.isdigit() for file in self.folder.iterdir() if file.suffix == _PART)
+
+    def check_room(self, needed: int) -> None:
+        self.draft.unlink(missing_ok=True)
+        free = shutil.disk_usage(self.folder).free
+        if needed > free:
+            raise LumipivError(
+                printable(
+                    f"not enough disk space for {self.output}: the work needs {needed / 1e6:,.0f} MB, "
+                    f"and {free / 1e6:,.0f} MB is free"
+                )
+            )
+
+    def store(self, name: int | str, arrays: Mapping[str, Any]) -> None:
+        draft = self.folder / f"{name}{_DRAFT}"
+        with draft.open("wb") as file:
+            np.savez(file, **arrays)
+        draft.replace(draft.with_suffix(_PART))
+
+    def load(self, name: int | str) -> dict[str, np.ndarray] | None:
+        """None if the part is absent, or fails its checksum, as it may after a power cut."""
+        try:
+            with (self.folder / f"{name}{_PART}").open("rb") as file, np.load(file, allow_pickle=False) as arrays:
+                return dict(arrays)
+        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+            return None
+
+    def clear(self) -> None:
+        (self.folder / _PLAN).unlink(missing_ok=True)  # first, so that a half-cleared folder is never resumed
+        for file in self.folder.iterdir():
+            if file.suffix in (_PART, _DRAFT):
+                file.unlink()
+
+    def close(self) -> None:
+        """Lets go, and leaves the folder only if it holds work worth resuming."""
+        with suppress(OSError):
+            self.draft.unlink(missing_ok=True)
+            if not self._count():
+                self.clear()
+                (self.folder / _LOCK).unlink()
+                self.folder.rmdir()
+        self._lock.release()
+
+
+def _is_ours(file: Path) -> bool:
+    return file.name in (_PLAN, _LOCK) or file.suffix in (_PART, _DRAFT) or file.name.startswith(".")

@@ -1,0 +1,160 @@
+"""A recording: its frames, and which of them make a pair."""
+
+import logging
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lumipiv import pulses
+from lumipiv.errors import LumipivError
+from lumipiv.io.frames import Frames
+from lumipiv.io.images import UnreadableFrame
+from lumipiv.io.sources import Pair, Source, find_source, usual_shape
+from lumipiv.options import Options, check_options
+from lumipiv.wording import counted, listed, sized
+
+log = logging.getLogger(__name__)
+
+PAIRING_OPTIONS = ("pairing", "skip", "range")
+
+
+@dataclass(frozen=True, repr=False)
+class Recording:
+    """Frames that are read when asked for. `len` counts the chosen pairs, and `recording[i]` is one, as (2, H, W)."""
+
+    frames: Frames
+    shape: tuple[int, int]
+    pairing: str  # "suffix", "double" or "consecutive"
+    reason: str  # how the pairing was settled
+    all_pairs: list[Pair]
+    pairs: list[Pair]  # those within `range`
+    chosen_by: dict[str, Any]  # the options that led to these pairs
+
+    @property
+    def is_series(self) -> bool:
+        return len(self.all_pairs) > 1
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+    def __getitem__(self, index: int) -> np.ndarray:
+        return np.stack([self.frame(frame) for frame in self.pairs[index][:2]])
+
+    def frame(self, index: int) -> np.ndarray:
+        frame = self.frames.read(index)
+        if frame.shape != self.shape:
+            raise UnreadableFrame(
+                f"{self.frames.names[index]} is {sized(frame.shape)}, but the recording is {sized(self.shape)}"
+            )
+        return frame
+
+    def name(self, pair: Pair) -> str:
+        return f"{self.frames.names[pair.first]} + {self.frames.names[pair.second]}"
+
+    def __repr__(self) -> str:
+        examples = ", ".join(map(self.name, self.pairs[:2])) + (", ..." if len(self) > 2 else "")
+        return f"{counted(len(self), 'pair')} of {sized(self.shape)}, {self.reason}: {examples}"
+
+
+def open(source: Any, **options: Any) -> Recording:
+    """Finds a recording's frames and how they pair, without measuring it.
+
+    `source` is as for `measure`. The options that bear on pairing are `pairing`, `skip`, `range` and `region`.
+
+    >>> recording = lumipiv.open("run1")  # doctest: +SKIP
+    >>> first, second = recording[0]  # doctest: +SKIP
+    """
+    return open_recording(source, check_options(options))
+
+
+def open_recording(given: Any, options: Options, ignore: Collection[Path] = (), *, whole: bool = False) -> Recording:
+    """`whole` asks that `all_pairs` be complete even where `range` ends early."""
+    if isinstance(given, Recording):
+        if repeated := [name for name in PAIRING_OPTIONS if name in options.model_fields_set]:
+            raise LumipivError(f"the recording is already paired: give {repeated[0]} to lumipiv.open")
+        return given
+    source = find_source(given, ignore)
+    names = source.frames.names
+    if len(names) < 2:
+        if names:
+            source.frames.read(0)  # a stack that cannot be opened is better told as that
+        raise LumipivError(f"{names[0]} is a single frame, and a pair needs two" if names else "no frames were given")
+    shape = usual_shape(source.frames, range(len(names)))
+    box = options.box(shape)
+    needed = None if whole or options.range is None else options.range[1]
+    pairing, reason, pairs, looked_at = _pair_up(source, shape, box, options, needed)
+    if options.skip and pairing != "consecutive":
+        raise LumipivError(f"skip is for consecutive frames, but these are {reason}")
+    used = {index for pair in pairs for index in pair[:2]}
+    orphans = [name for index, name in enumerate(names[:looked_at]) if index not in used]
+    if not pairs:
+        raise LumipivError(f"no two frames make a pair ({reason}): {listed(orphans)}")
+    if orphans:
+        log.warning("left out, for want of a partner: %s", listed(orphans, 50))
+    chosen = pairs[slice(*options.range)] if options.range else pairs
+    if not chosen:
+        raise LumipivError(f"range: the recording has only {counted(len(pairs), 'pair')}, counted from 0")
+    chosen_by = {name: getattr(options, name) for name in PAIRING_OPTIONS}
+    return Recording(source.frames, shape, pairing, reason, pairs, chosen, chosen_by)
+
+
+def _pair_up(
+    source: Source, shape: tuple[int, int], box: tuple[slice, slice], options: Options, needed: int | None
+) -> tuple[str, str, list[Pair], int]:
+    """The pairing, why, the pairs (at least `needed`), and how many frames were considered for them."""
+    asked, ticks, count = options.pairing, source.ticks, len(source.ticks)
+    if asked == "suffix" and source.paired_by != "suffix":
+        raise LumipivError(f"pairing: the names have no a/b suffixes: {listed(source.frames.names, 4)}")
+    if source.pairs is not None and asked != "consecutive":
+        return (
+            "suffix" if source.paired_by == "suffix" else "double",
+            f"paired by {source.paired_by}",
+            source.pairs,
+            count,
+        )
+    if count == 2 and not options.skip:
+        alone = "double" if asked == "double" or options.rate else "consecutive"
+        return alone, "the only two frames", [Pair(0, 1, 0)], count
+
+    from lumipiv.kernels.devices import choose_device
+
+    rhythm = pulses.find_rhythm(source, shape, box, choose_device(options.device))
+    if rhythm.double:
+        between = "match nothing" if rhythm.ratio == np.inf else f"move {rhythm.ratio:.1f} times as far"
+        evidence = f"from one pair to the next the particles {between}"
+        if asked != "consecutive":
+            # Looking at every link costs time, so a short range is spared the rest of a long recording.
+            enough = count if needed is None else min(count, 2 * needed + 32)
+            pairs = pulses.double_pulses(rhythm, ticks[:enough])
+            if enough < count and len(pairs) <= (needed or 0):
+                enough, pairs = count, pulses.double_pulses(rhythm, ticks)
+            return "double", f"double-pulsed, since {evidence}", pairs, enough if enough == count else pairs[-1].second
+        log.warning(
+            "pairing is set to consecutive, but the frames look double-pulsed: %s, so half the pairs are wrong",
+            evidence,
+        )
+    elif asked == "double":
+        if rhythm.double is False:
+            log.warning(
+                "pairing is set to double, but the frames look evenly spaced: consecutive gives twice the pairs"
+            )
+        firsts = [index for index in range(count - 1) if ticks[index] % 2 == 0 and ticks[index + 1] == ticks[index] + 1]
+        return "double", "double-pulsed, as set", pulses.number_pairs(firsts, ticks), count
+    why = (
+        "as set" if asked == "consecutive" else "as the images confirm" if rhythm.double is False else "by their order"
+    )
+    return "consecutive", f"consecutive frames, {why}", _consecutive(source.frames, ticks, options.skip), count
+
+
+def _consecutive(frames: Frames, ticks: Sequence[int], skip: int) -> list[Pair]:
+    gaps = [frames.names[index] for index, (tick, later) in enumerate(pairwise(ticks)) if later > tick + 1]
+    if gaps:
+        log.warning("the numbering has a gap after %s; no pair is measured across the wrong delay", listed(gaps))
+    index_of = {tick: index for index, tick in enumerate(ticks)}
+    return [
+        Pair(index_of[tick], index_of[tick + skip + 1], tick) for tick in sorted(ticks) if tick + skip + 1 in index_of
+    ]

@@ -1,0 +1,207 @@
+"""Runs a job's pairs through the engine while the next are read and the last are written."""
+
+import logging
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lumipiv.errors import LumipivError
+from lumipiv.io.netcdf import ResultWriter
+from lumipiv.io.output import publish, writing
+from lumipiv.io.parts import Parts
+from lumipiv.job import Job, Outcome
+from lumipiv.planar.field import Status
+from lumipiv.pulses import wrong_delays
+from lumipiv.results import DTYPES, failed_field
+from lumipiv.wording import counted, listed
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+log = logging.getLogger(__name__)
+
+Progress = Callable[[int, int], None]  # called with the pairs done and the pairs in all
+POINTS = 10  # vectors along each side that are remembered of every pair
+
+
+class Tally:
+    """The little that is remembered of each pair: enough to judge the run and to sum it up."""
+
+    def __init__(self, job: Job, progress: Progress | None) -> None:
+        count = len(job.recording)
+        self._job, self._progress, self._done = job, progress, 0
+        self.failures = [""] * count
+        self._shares = np.zeros(count)
+        self._points = np.ix_(*(((np.arange(POINTS) + 0.5) * size / POINTS).astype(int) for size in job.layout.grid))
+        self._velocities = np.empty((count, 2, POINTS**2), np.float32)
+
+    def add(self, outcome: Outcome) -> None:
+        position, field, failure = outcome
+        self._velocities[position] = [field[name][self._points].ravel() for name in "uv"]
+        unmasked = int(np.count_nonzero(field["status"] != int(Status.MASKED)))
+        self._shares[position] = np.count_nonzero(field["status"] == int(Status.MEASURED)) / max(unmasked, 1)
+        if failure:
+            self._fail(position, failure)
+        self._done += 1
+        if self._progress:
+            self._progress(self._done, len(self.failures))
+
+    def _fail(self, position: int, failure: str) -> None:
+        self.failures[position] = failure
+        if len(self.failures) > 1:  # a lone pair's failure is the run's error
+            log.warning("pair %d failed (%s): %s", position, self._name(position), failure)
+
+    def _name(self, position: int) -> str:
+        return self._job.recording.name(self._job.recording.pairs[position])
+
+    def conclude(self) -> list[int]:
+        """The pairs that turn out, beside their neighbours, to have failed. Raises if none is usable."""
+        recording = self._job.recording
+        usable = [position for position, failure in enumerate(self.failures) if not failure]
+        if not usable:
+            faults = [f"{self._name(position)}: {failure}" for position, failure in enumerate(self.failures)]
+            raise LumipivError(f"no pair could be measured. {listed(faults, 3, '; ')}")
+        # Only pairs that follow one another are alike enough to tell.
+        _, _, stride = recording.chosen_by["range"] or (0, 0, 1)
+        if recording.pairing != "consecutive" or recording.chosen_by["pairing"] != "auto" or stride > 1:
+            return []
+        wrong = wrong_delays(self._job.layout.in_pixels(self._velocities), usable)
+        for position, multiple in wrong.items():
+            sign = (
+                f"move {multiple} times as far as in the pairs around it, as if a frame were lost"
+                if multiple
+                else ("stand still, unlike in the pairs around it, as if a frame were repeated")
+            )
+            self._fail(position, f"its particles {sign} (set pairing to consecutive to keep it)")
+        return list(wrong)
+
+    def summary(self) -> dict[str, Any]:
+        recording = self._job.recording
+        usable = np.array([not failure for failure in self.failures])
+        speeds = np.hypot(*self._velocities[usable].swapaxes(0, 1))
+        speeds = speeds[np.isfinite(speeds)]
+        return {
+            "pairing": recording.pairing,
+            "pairs": len(recording),
+            "failed": [
+                {
+                    "pair": position,
+                    "frames": [recording.frames.names[at] for at in recording.pairs[position][:2]],
+                    "reason": failure,
+                }
+                for position, failure in enumerate(self.failures)
+                if failure
+            ],
+            "image": {"columns": recording.shape[1], "rows": recording.shape[0]},
+            "vectors": {"x": self._job.layout.grid[1], "y": self._job.layout.grid[0]},
+            "measured": float(self._shares[usable].mean()),
+            "typical_speed": float(np.median(speeds)) if speeds.size else None,
+            "units": self._job.layout.speed_unit,
+            "device": self._job.device,
+        }
+
+
+def outcomes(job: Job, positions: Sequence[int], background: np.ndarray | None) -> Iterator[Outcome]:
+    """The engine runs in the caller's thread, and the next batch is read in another."""
+    size = job.batch_size
+    with ThreadPoolExecutor(1, "lumipiv-read") as reader:
+
+        def read(start: int) -> Future[list[Any]]:
+            return reader.submit(lambda: [job.load(position) for position in positions[start : start + size]])
+
+        coming = read(0)
+        for start in range(0, len(positions), size):
+            batch, coming = coming.result(), read(start + size)
+            yield from job.measure(batch, background)
+
+
+def measure_in_memory(job: Job, progress: Progress | None) -> "xr.Dataset":
+    if not job.recording.is_series:  # the path of a live loop, which has no time for threads or tallies
+        ((_, field, failure),) = job.measure([job.load(0)], None)
+        if failure:
+            raise LumipivError(f"no pair could be measured. {job.recording.name(job.recording.pairs[0])}: {failure}")
+        if progress:
+            progress(1, 1)
+        return job.layout.dataset(field, [""])
+    tally = Tally(job, progress)
+    try:
+        values: dict[str, np.ndarray] = {name: np.empty(job.layout.shape, dtype) for name, dtype in DTYPES.items()}
+    except MemoryError:
+        raise LumipivError("the result is too large for memory. Give output, to stream it to a file") from None
+    for outcome in outcomes(job, range(len(job.recording)), job.find_background()):
+        for name, array in values.items():
+            array[outcome.position] = outcome.field[name]
+        tally.add(outcome)
+    for position in tally.conclude():
+        for name, array in failed_field(values["status"][position] == Status.MASKED).items():
+            values[name][position] = array
+    return job.layout.dataset(values, tally.failures)
+
+
+def measure_to_file(job: Job, parts: Parts, progress: Progress | None, *, overwrite: bool) -> dict[str, Any]:
+    """Each pair becomes a part, to resume from, and goes into the draft that becomes the output. Returns a summary."""
+    count, output = len(job.recording), parts.output
+    tally = Tally(job, progress)
+    with writing(output):
+        earlier = parts.adopt(job.plan(), overwrite=overwrite)
+        pair_bytes = int(np.prod(job.layout.grid)) * sum(np.dtype(dtype).itemsize for dtype in DTYPES.values()) + 4096
+        parts.check_room((2 * count - earlier) * pair_bytes + 8 * int(np.prod(job.recording.shape)))
+        background = _settled_background(job, parts)
+        with closing(ResultWriter(parts.draft, job.layout)) as result:
+            if earlier:
+                log.info("resuming, with %s of %d already measured", counted(earlier, "pair"), count)
+            remaining = [
+                position for position in range(count) if not (earlier and _restore(position, parts, result, tally))
+            ]
+            _stream(outcomes(job, remaining, background), job.batch_size, parts, result, tally)
+            try:
+                late_failures = tally.conclude()
+            except LumipivError:
+                parts.clear()
+                raise
+            for position in late_failures:
+                result.write(position, failed_field(result.masked(position)))
+            result.finish(tally.failures)
+        publish(parts.draft, output, overwrite=overwrite)
+        parts.clear()
+    return {"output": str(output), **tally.summary(), "resumed": count - len(remaining)}
+
+
+def _settled_background(job: Job, parts: Parts) -> np.ndarray | None:
+    stored = parts.load("background")
+    if stored is None:
+        background = job.find_background()
+        stored = {} if background is None else {"background": background}
+        parts.store("background", stored)
+    return stored.get("background")
+
+
+def _restore(position: int, parts: Parts, result: ResultWriter, tally: Tally) -> bool:
+    """Whether the pair was measured before. One that failed is tried again: its file may be readable now."""
+    field = parts.load(position)
+    if field is None or field.keys() != DTYPES.keys():
+        return False
+    result.write(position, field)
+    tally.add(Outcome(position, field))
+    return True
+
+
+def _stream(measured: Iterator[Outcome], backlog: int, parts: Parts, result: ResultWriter, tally: Tally) -> None:
+    def keep(outcome: Outcome) -> None:
+        if not outcome.failure:
+            parts.store(outcome.position, outcome.field)
+        result.write(outcome.position, outcome.field)
+
+    pending: deque[Future[None]] = deque()
+    with ThreadPoolExecutor(1, "lumipiv-write") as writer:
+        for outcome in measured:
+            pending.append(writer.submit(keep, outcome))
+            while len(pending) > backlog + 1:  # a slow disk holds up the engine, and not the memory
+                pending.popleft().result()
+            tally.add(outcome)
+        for write in pending:
+            write.result()
