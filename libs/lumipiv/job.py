@@ -9,12 +9,12 @@ import numpy as np
 
 from lumipiv.io.images import UnreadableFrame
 from lumipiv.io.masks import Exclusion
+from lumipiv.io.sources import BACKGROUND_FRAMES, evenly
 from lumipiv.options import Options
 from lumipiv.planar.field import Status
 from lumipiv.recording import open_recording
 from lumipiv.results import Field, Layout, failed_field, provenance
 
-BACKGROUND_FRAMES = 16
 GPU_BATCH_PIXELS = 16_000_000
 SMALLEST_MATCH = 0.05  # share of the vectors tried that must be measured, or the few are taken for chance
 SMALLEST_AREA = 32 * 32  # px that must be measured, for the same reason
@@ -75,7 +75,7 @@ class Job:
 
     def find_background(self) -> np.ndarray | None:
         """What stands still in each pulse, (2, H, W), or None where none is wanted or it is unsafe to subtract."""
-        pairs = self.recording.pairs
+        pairs = self.recording.samples
         if not self._options.background or len(pairs) < 2:
             return None
         from lumipiv.planar.background import still_background
@@ -90,9 +90,9 @@ class Job:
         return np.array([np.zeros_like(found) if still is None else still for still in stills], np.float32)
 
     def _spread(self, indices: Sequence[int]) -> Iterator[np.ndarray]:
-        for place in np.unique(np.linspace(0, len(indices) - 1, BACKGROUND_FRAMES).round().astype(int)):
+        for index in evenly(indices, BACKGROUND_FRAMES):
             try:
-                frame = self.recording.frame(indices[place])[self._box]
+                frame = self.recording.frame(index)[self._box]
             except UnreadableFrame:
                 continue
             if frame.min() != frame.max():  # one blank frame would drag the whole background down

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from lumipiv.wording import counted, listed, sized
 log = logging.getLogger(__name__)
 
 PAIRING_OPTIONS = ("pairing", "skip", "range")
+SHORT_RECORDING = 64  # frames
 
 
 @dataclass(frozen=True, repr=False)
@@ -32,6 +33,7 @@ class Recording:
     reason: str  # how the pairing was settled
     all_pairs: list[Pair]
     pairs: list[Pair]  # those within `range`
+    samples: list[Pair]  # for the background, which must not depend on `range`
     chosen_by: dict[str, Any]  # the options that led to these pairs
 
     @property
@@ -85,69 +87,79 @@ def open_recording(given: Any, options: Options, ignore: Collection[Path] = (), 
         raise LumipivError(f"{names[0]} is a single frame, and a pair needs two" if names else "no frames were given")
     shape = usual_shape(source.frames, range(len(names)))
     box = options.box(shape)
-    needed = None if whole or options.range is None else options.range[1]
-    pairing, reason, pairs, looked_at = _pair_up(source, shape, box, options, needed)
-    if options.skip and pairing != "consecutive":
-        raise LumipivError(f"skip is for consecutive frames, but these are {reason}")
+    paired = _pair_up(source, shape, box, options, None if whole or options.range is None else options.range[1])
+    pairs = paired.pairs
+    if options.skip and paired.pairing != "consecutive":
+        raise LumipivError(f"skip is for consecutive frames, but these are {paired.reason}")
     used = {index for pair in pairs for index in pair[:2]}
-    orphans = [name for index, name in enumerate(names[:looked_at]) if index not in used]
+    orphans = [name for index, name in enumerate(names[: paired.frames_seen]) if index not in used]
     if not pairs:
-        raise LumipivError(f"no two frames make a pair ({reason}): {listed(orphans)}")
+        raise LumipivError(f"no two frames make a pair ({paired.reason}): {listed(orphans)}")
     if orphans:
         log.warning("left out, for want of a partner: %s", listed(orphans, 50))
     chosen = pairs[slice(*options.range)] if options.range else pairs
     if not chosen:
         raise LumipivError(f"range: the recording has only {counted(len(pairs), 'pair')}, counted from 0")
     chosen_by = {name: getattr(options, name) for name in PAIRING_OPTIONS}
-    return Recording(source.frames, shape, pairing, reason, pairs, chosen, chosen_by)
+    samples = paired.samples or pairs
+    return Recording(source.frames, shape, paired.pairing, paired.reason, pairs, chosen, samples, chosen_by)
+
+
+class _Paired(NamedTuple):
+    pairing: str
+    reason: str
+    pairs: list[Pair]
+    samples: list[Pair] | None = None  # from all over the recording, if `pairs` need not reach its end
+    frames_seen: int | None = None  # None for all
 
 
 def _pair_up(
     source: Source, shape: tuple[int, int], box: tuple[slice, slice], options: Options, needed: int | None
-) -> tuple[str, str, list[Pair], int]:
-    """The pairing, why, the pairs (at least `needed`), and how many frames were considered for them."""
+) -> _Paired:
+    """`needed` is how many pairs from the start will do, or None for all."""
     asked, ticks, count = options.pairing, source.ticks, len(source.ticks)
-    if asked == "suffix" and source.paired_by != "suffix":
+    by_suffix = source.paired_by == "suffix"
+    if asked == "suffix" and not by_suffix:
         raise LumipivError(f"pairing: the names have no a/b suffixes: {listed(source.frames.names, 4)}")
     if source.pairs is not None and asked != "consecutive":
-        return (
-            "suffix" if source.paired_by == "suffix" else "double",
-            f"paired by {source.paired_by}",
-            source.pairs,
-            count,
-        )
+        return _Paired("suffix" if by_suffix else "double", f"paired by {source.paired_by}", source.pairs)
     if count == 2 and not options.skip:
-        alone = "double" if asked == "double" or options.rate else "consecutive"
-        return alone, "the only two frames", [Pair(0, 1, 0)], count
+        pairing = "double" if asked == "double" or options.rate else "consecutive"
+        return _Paired(pairing, "the only two frames", [Pair(0, 1, 0)])
 
     from lumipiv.kernels.devices import choose_device
 
     rhythm = pulses.find_rhythm(source, shape, box, choose_device(options.device))
-    if rhythm.double:
-        between = "match nothing" if rhythm.ratio == np.inf else f"move {rhythm.ratio:.1f} times as far"
-        evidence = f"from one pair to the next the particles {between}"
-        if asked != "consecutive":
-            # Looking at every link costs time, so a short range is spared the rest of a long recording.
-            enough = count if needed is None else min(count, 2 * needed + 32)
-            pairs = pulses.double_pulses(rhythm, ticks[:enough])
-            if enough < count and len(pairs) <= (needed or 0):
-                enough, pairs = count, pulses.double_pulses(rhythm, ticks)
-            return "double", f"double-pulsed, since {evidence}", pairs, enough if enough == count else pairs[-1].second
-        log.warning(
-            "pairing is set to consecutive, but the frames look double-pulsed: %s, so half the pairs are wrong",
-            evidence,
-        )
-    elif asked == "double":
+    if rhythm.double and asked != "consecutive":
+        return _double_pulsed(rhythm, ticks, needed)
+    if asked == "double":
         if rhythm.double is False:
-            log.warning(
-                "pairing is set to double, but the frames look evenly spaced: consecutive gives twice the pairs"
-            )
+            log.warning("pairing is set to double, but the frames look evenly spaced. Consecutive would use them all")
         firsts = [index for index in range(count - 1) if ticks[index] % 2 == 0 and ticks[index + 1] == ticks[index] + 1]
-        return "double", "double-pulsed, as set", pulses.number_pairs(firsts, ticks), count
-    why = (
-        "as set" if asked == "consecutive" else "as the images confirm" if rhythm.double is False else "by their order"
-    )
-    return "consecutive", f"consecutive frames, {why}", _consecutive(source.frames, ticks, options.skip), count
+        return _Paired("double", "double-pulsed, as set", pulses.number_pairs(firsts, ticks))
+    if rhythm.double:
+        log.warning("pairing is set to consecutive, but the frames look double-pulsed: %s", _evidence(rhythm))
+    why = "as the images confirm" if rhythm.double is False else "by their order alone"
+    reason = f"consecutive frames, {'as set' if asked == 'consecutive' else why}"
+    return _Paired("consecutive", reason, _consecutive(source.frames, ticks, options.skip))
+
+
+def _evidence(rhythm: pulses.Rhythm) -> str:
+    between = "do not match" if rhythm.ratio == np.inf else f"move {rhythm.ratio:.1f} times as far"
+    return f"across every other delay the particles {between}"
+
+
+def _double_pulsed(rhythm: pulses.Rhythm, ticks: Sequence[int], needed: int | None) -> _Paired:
+    """Looking at every link takes time, so a short range is spared the rest of a long recording."""
+    reason = f"double-pulsed, since {_evidence(rhythm)}"
+    if len(ticks) <= SHORT_RECORDING:
+        return _Paired("double", reason, pulses.double_pulses(rhythm, ticks))
+    samples = pulses.sample_pairs(rhythm, ticks)
+    if needed is not None and (enough := 2 * needed + SHORT_RECORDING // 2) < len(ticks):
+        pairs = pulses.double_pulses(rhythm, ticks[:enough])
+        if len(pairs) > needed + 4:  # the last few lack the neighbours that would confirm them
+            return _Paired("double", reason, pairs, samples, pairs[-1].second)
+    return _Paired("double", reason, pulses.double_pulses(rhythm, ticks), samples)
 
 
 def _consecutive(frames: Frames, ticks: Sequence[int], skip: int) -> list[Pair]:

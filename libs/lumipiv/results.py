@@ -28,8 +28,10 @@ _VELOCITIES = {
     "v_noise": "standard deviation of the random noise in v",
 }
 DTYPES: dict[str, type] = {**dict.fromkeys([*_VELOCITIES, "resolution"], np.float32), "status": np.uint8}
+VECTOR_BYTES = sum(np.dtype(dtype).itemsize for dtype in DTYPES.values())
 _FLAG_MEANINGS = " ".join(status.name.lower() for status in Status)
 _FLAG_VALUES = np.array(list(Status), np.uint8)
+_last_blank: dict[tuple[bytes, bytes, str, str], "xr.Dataset"] = {}
 
 
 class Variable(NamedTuple):
@@ -155,11 +157,24 @@ class Layout:
         return Variable(("t",), times, {"long_name": "time at the middle of the pair", "units": unit})
 
     def dataset(self, values: Field, failures: Sequence[str]) -> "xr.Dataset":
+        if self._recording.is_series:
+            return self._built(values, failures)
+        # Building a Dataset is a large part of a fast call in a live loop. Copying a blank one is not.
+        key = self._x.tobytes(), self._y.tobytes(), self.speed_unit, self._recording.name(self._recording.pairs[0])
+        blank = _last_blank.get(key)
+        if blank is None:
+            blank = self._built(dict.fromkeys(DTYPES, np.broadcast_to(0, self.shape)), failures)
+            _last_blank.clear()
+            _last_blank[key] = blank
+        result = blank.copy(data=values)
+        result.attrs = self.attrs
+        result.variables["status"].attrs["flag_values"] = _FLAG_VALUES.copy()
+        return result
+
+    def _built(self, values: Field, failures: Sequence[str]) -> "xr.Dataset":
         import xarray as xr
 
-        variables = {
-            name: xr.Variable(self.dims, values[name], attrs, fastpath=True) for name, attrs in self.variables().items()
-        }
+        variables = {name: (self.dims, values[name], attrs) for name, attrs in self.variables().items()}
         coordinates = {name: tuple(variable) for name, variable in self.coordinates(failures).items()}
         return xr.Dataset(variables, coordinates, self.attrs)
 

@@ -14,9 +14,9 @@ from lumipiv.io.netcdf import ResultWriter
 from lumipiv.io.output import publish, writing
 from lumipiv.io.parts import Parts
 from lumipiv.job import Job, Outcome
+from lumipiv.lost_frames import wrong_delays
 from lumipiv.planar.field import Status
-from lumipiv.pulses import wrong_delays
-from lumipiv.results import DTYPES, failed_field
+from lumipiv.results import DTYPES, VECTOR_BYTES, failed_field
 from lumipiv.wording import counted, listed
 
 if TYPE_CHECKING:
@@ -148,12 +148,12 @@ def measure_to_file(job: Job, parts: Parts, progress: Progress | None, *, overwr
     tally = Tally(job, progress)
     with writing(output):
         earlier = parts.adopt(job.plan(), overwrite=overwrite)
-        pair_bytes = int(np.prod(job.layout.grid)) * sum(np.dtype(dtype).itemsize for dtype in DTYPES.values()) + 4096
+        pair_bytes = int(np.prod(job.layout.grid)) * VECTOR_BYTES + 4096
         parts.check_room((2 * count - earlier) * pair_bytes + 8 * int(np.prod(job.recording.shape)))
         background = _settled_background(job, parts)
         with closing(ResultWriter(parts.draft, job.layout)) as result:
             if earlier:
-                log.info("resuming, with %s of %d already measured", counted(earlier, "pair"), count)
+                log.info("resuming, with %d of %s already measured", earlier, counted(count, "pair"))
             remaining = [
                 position for position in range(count) if not (earlier and _restore(position, parts, result, tally))
             ]

@@ -62,7 +62,8 @@ def hertz(text: str) -> float:
 def _quantity(text: str, powers: dict[Dimension, int], forms: str) -> float:
     """The value in SI units, raised to the power that `powers` gives for its dimension."""
     advice = f"Write it like {forms}, in quotes if it has a space."
-    terms = [_TERM.fullmatch(part) for part in re.split(r"/|\bper\b", unicodedata.normalize("NFKC", text).lower())]
+    plain = re.sub(r"(?<=\d)\s+1/", "/", unicodedata.normalize("NFKC", text).lower())  # "15 1/s"
+    terms = [_TERM.fullmatch(part) for part in re.split(r"/|\bper\b", plain)]
     top, bottom = terms[0], terms[1] if len(terms) > 1 else _TERM.fullmatch("")
     if len(terms) > 2 or top is None or bottom is None or not top["number"]:
         raise LumipivError(f"cannot read {text!r}. {advice}")

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 
@@ -85,7 +86,8 @@ def draw_speed(panel: Panel) -> None:
 
 
 def draw_vectors(panel: Panel) -> None:
-    colours = "spring" if panel.over_image else "viridis"
+    # Light arrows on a dark image, and dark ones on white.
+    colours = "spring" if panel.over_image else ListedColormap(colormaps["plasma"](np.linspace(0, 0.8, 256)))
     panel.colour_bar(
         panel.arrows(coloured=True, cmap=colours, clim=(0, _upper(panel.speed))), f"speed ({panel.speed_unit})"
     )

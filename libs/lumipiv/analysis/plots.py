@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from lumipiv._version import __version__
 from lumipiv.analysis.panels import PANELS, Panel
@@ -66,7 +67,7 @@ def plot(
     field = _one_field(result, pair, {variable for name in names for variable in PANELS[name][1]})
     target = None
     if output is not None:
-        inputs = [*_input_files(result), *([absolute(image)] if is_path(image) else [])]
+        inputs = [*_input_files(result, absolute(output)), *([absolute(image)] if is_path(image) else [])]
         target = check_output(output, _METADATA, overwrite=overwrite, inputs=inputs)
     backdrop = _backdrop(field, image) if over_image or image is not None else None
     figure = _draw(field, names, backdrop, on_screen=target is None)
@@ -109,10 +110,12 @@ def _source_folder(result: xr.Dataset) -> Path | None:
     return Path(folder) if folder else None
 
 
-def _input_files(result: xr.Dataset) -> list[Path]:
-    """The frames and masks that a result names."""
+def _input_files(result: xr.Dataset, output: Path) -> list[Path]:
+    """The frames and masks that a result names, and `output` if it is another's picture in their folder."""
     settings, folder = json.loads(result.attrs.get("settings", "{}")), _source_folder(result)
     files = [Path(settings[name]) for name in ("mask", "hidden") if isinstance(settings.get(name), str)]
+    if output.parent == folder and images.format_of(output) and not images.is_own_plot(output):
+        files.append(output)
     for label in "first_frame", "second_frame":
         if folder and label in result.coords:
             files += [folder / name for name in np.atleast_1d(result[label].values)]
@@ -173,12 +176,13 @@ def _draw(field: xr.Dataset, names: list[str], backdrop: np.ndarray | None, *, o
     columns = min(len(names), 1 if width > 2.5 * height else 5 if height > 2.5 * width else 3 if len(names) != 4 else 2)
     rows = math.ceil(len(names) / columns)
     size = columns * (width * inches + 2), rows * (height * inches + (1.6 if width > 4 * height else 0.8)) + 0.3
+    layout = ConstrainedLayoutEngine(w_pad=0.15, h_pad=0.1, compress=True)
     if on_screen:
         from matplotlib import pyplot
 
-        figure = pyplot.figure(figsize=size, layout="constrained")
+        figure = pyplot.figure(figsize=size, layout=layout)
     else:
-        figure = Figure(figsize=size, layout="constrained")
+        figure = Figure(figsize=size, layout=layout)
     figure.suptitle(_title(field), parse_math=False)
     for index, name in enumerate(names):
         axes = figure.add_subplot(rows, columns, index + 1, facecolor="white" if name == "vectors" else "0.8")

@@ -29,7 +29,7 @@ def plot(
     """Draw a measured field."""
     from lumipiv.analysis import plots
 
-    target = str(Path(result).absolute().with_name(f"{Path(result).stem}.png")) if output is None else output
+    target = str(Path(result).parent / f"{Path(result).stem}.png") if output is None else output
     with Report(as_json=as_json) as report:
         plots.plot(result, show, pair=pair, over_image=over_image, image=image, output=target, overwrite=overwrite)
         report.conclude({"output": str(Path(target).absolute())}, f"wrote {target}")

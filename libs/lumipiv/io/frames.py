@@ -15,6 +15,8 @@ from lumipiv.errors import LumipivError
 from lumipiv.io import images
 from lumipiv.wording import printable
 
+MOST_FRAMES = 2_000_000
+
 
 class Frames(ABC):
     names: list[str]  # as shown to users
@@ -45,7 +47,7 @@ class ArrayFrames(Frames):
 
     def __init__(self, arrays: Any, *, in_pairs: bool = False) -> None:
         self._arrays, self._in_pairs = arrays, in_pairs
-        self.names = [f"frame {index}" for index in range(len(arrays) * (2 if in_pairs else 1))]
+        self.names = [f"frame {index}" for index in range(_within_limit(len(arrays) * (2 if in_pairs else 1)))]
 
     def pixels(self, index: int) -> np.ndarray:
         frame = self._arrays[index // 2, index % 2] if self._in_pairs else self._arrays[index]
@@ -70,6 +72,7 @@ class FileFrames(Frames):
     """Image files, each with the number of pages that it holds."""
 
     def __init__(self, files: Sequence[Path], pages: Sequence[int]) -> None:
+        _within_limit(sum(pages))
         self.files = list(files)
         self.folder = common_folder(files)
         self.places = [(file, page) for file, count in zip(files, pages, strict=True) for page in range(count)]
@@ -106,6 +109,12 @@ class FileFrames(Frames):
             stat = file.stat() if file.exists() else None
             digest.update(ascii((file.name, stat and (stat.st_size, stat.st_mtime_ns))).encode())
         return digest.hexdigest()
+
+
+def _within_limit(count: int) -> int:
+    if count > MOST_FRAMES:
+        raise LumipivError(f"there are {count:,} frames, over the limit of {MOST_FRAMES:,}")
+    return count
 
 
 def common_folder(files: Sequence[Path]) -> Path:

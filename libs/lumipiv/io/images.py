@@ -16,6 +16,7 @@ from lumipiv.wording import printable, sized
 FORMATS = {".tif": "TIFF", ".tiff": "TIFF", ".png": "PNG", ".bmp": "BMP", ".jpg": "JPEG", ".jpeg": "JPEG"}
 MOST_PIXELS = 80_000_000
 LONGEST_SIDE = 32_768
+_OVER_THE_LIMIT = f"over the limit of {MOST_PIXELS // 10**6} megapixels or {LONGEST_SIDE} px a side"
 
 
 class UnreadableFrame(LumipivError):
@@ -28,9 +29,7 @@ def format_of(path: Path) -> str | None:
 
 def check_size(shape: tuple[int, ...]) -> None:
     if shape[0] * shape[1] > MOST_PIXELS or max(shape[:2]) > LONGEST_SIDE:
-        raise LumipivError(
-            f"it is {sized(shape)}, over the limit of {MOST_PIXELS // 10**6} megapixels or {LONGEST_SIDE} px a side"
-        )
+        raise LumipivError(f"it is {sized(shape)}, {_OVER_THE_LIMIT}")
 
 
 def grey(pixels: np.ndarray) -> np.ndarray:
@@ -59,6 +58,8 @@ def reading(name: object) -> Iterator[None]:
     except Exception as error:
         if isinstance(error, LumipivError):
             cause = str(error)
+        elif isinstance(error, Image.DecompressionBombError):
+            cause = f"it is {_OVER_THE_LIMIT}"
         elif isinstance(error, OSError) and error.strerror:
             cause = error.strerror
         else:

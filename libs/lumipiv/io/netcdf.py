@@ -1,6 +1,8 @@
 """Results as CF NetCDF-4 files, written whole or one pair at a time."""
 
+import errno
 import os
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,7 +13,7 @@ from lumipiv.errors import LumipivError
 from lumipiv.io.output import check_output, drafting
 from lumipiv.io.sources import absolute
 from lumipiv.planar.field import Status
-from lumipiv.results import DTYPES, FORMAT_VERSION, Field, Layout, Variable, provenance
+from lumipiv.results import DTYPES, FORMAT_VERSION, VECTOR_BYTES, Field, Layout, Variable, provenance
 from lumipiv.wording import printable
 
 if TYPE_CHECKING:
@@ -30,6 +32,7 @@ def save(result: "xr.Dataset", path: str | os.PathLike[str], *, overwrite: bool 
     result = result.drop_encoding().assign_attrs(provenance() | result.attrs)
     encoding = {name: {"_FillValue": None} for name in result.indexes}  # CF allows no gaps in an axis
     with drafting(target, overwrite=overwrite) as draft:
+        _try_size(draft, result.nbytes)
         result.to_netcdf(draft, engine="h5netcdf", encoding=encoding)
 
 
@@ -66,6 +69,7 @@ class ResultWriter:
         self._path, self._layout = path, layout
         coordinates = layout.coordinates([""] * layout.shape[0])
         labels = " ".join(name for name in coordinates if name not in layout.dims)
+        _try_size(path, int(np.prod(layout.shape)) * VECTOR_BYTES)
         with h5netcdf.File(path, "w") as file:
             file.dimensions = dict(zip(layout.dims, layout.shape, strict=True))
             file.attrs.update(layout.attrs)
@@ -101,6 +105,15 @@ class ResultWriter:
 
     def close(self) -> None:
         self._file.close()
+
+
+def _try_size(path: Path, size: int) -> None:
+    """Meets a full disk, or FAT's limit of 4 GB a file, here: HDF5 does not recover from either."""
+    size += 2**16  # for the headers
+    if size > shutil.disk_usage(path.parent).free:
+        raise OSError(errno.ENOSPC, "no room")
+    with path.open("wb") as file:
+        file.truncate(size)
 
 
 def _add(file: Any, variables: Mapping[str, Variable]) -> None:

@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -17,6 +18,7 @@ SUFFIXES = (".json", ".csv", ".tsv", ".txt")
 LARGEST_FILE = 16 * 2**20
 MOST_CORNERS = 100_000
 FORM = '{"column": [10, 90, 50], "row": [20, 20, 70]}'
+_COMMENT = re.compile(r"\s*#(\s|\D*$)")  # but not a spreadsheet's #DIV/0!
 _HEADINGS = {
     **dict.fromkeys(("column", "columns", "col"), "column"),
     **dict.fromkeys(("row", "rows"), "row"),
@@ -76,7 +78,7 @@ def _cells(line: str, separator: str) -> list[str]:
 def _find_header(lines: Sequence[str]) -> tuple[int, str, list[str | None]]:
     for index, line in enumerate(lines[:100]):
         for separator in ",;\t| ":
-            headings = [_heading(cell) for cell in _cells(line, separator)]
+            headings = [_heading(cell) for cell in _cells(line.lstrip("# "), separator)]
             if headings.count("column") == headings.count("row") == 1 and (separator != " " or len(headings) <= 3):
                 return index, separator, headings
     raise LumipivError(
@@ -89,9 +91,10 @@ def _from_table(lines: Sequence[str]) -> list[np.ndarray]:
     header, separator, headings = _find_header(lines)
     polygons: dict[str, list[list[float]]] = defaultdict(list)
     blocks, label = [0], ""
+    texts: list[str] = []
     for place, line in enumerate(lines[header + 1 :], start=header + 2):
-        cells = _cells(line, separator)
-        if line.lstrip().startswith("#"):
+        cells = _cells(unicodedata.normalize("NFKC", line), separator)
+        if _COMMENT.match(line) or {cell.strip("([-])").lower() for cell in cells} - {""} in ({"px"}, {"pixels"}):
             continue
         if not any(cells) or [_heading(cell) for cell in cells] == headings:
             blocks.append(0)
@@ -99,19 +102,26 @@ def _from_table(lines: Sequence[str]) -> list[np.ndarray]:
         if any(cells[len(headings) :]):
             raise LumipivError(f"line {place} has more values than headings. With decimal commas, separate values by ;")
         row = dict(zip(headings, cells, strict=False))
+        texts += [row.get(axis, "") for axis in ("column", "row")]
         try:
-            corner = [number(row.get(axis, "")) for axis in ("column", "row")]
+            corner = [number(text) for text in texts[-2:]]
         except LumipivError as error:
             raise LumipivError(f"line {place}: {error}") from None
         label = row.get("polygon", "").casefold() or label  # spreadsheets name a group on its first line only
         polygons[label].append(corner)
         blocks[-1] += 1
+    grouped = next((text for text in texts if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", text)), None)
+    if grouped and any("," in text for text in texts):
+        raise LumipivError(f"{grouped} is ambiguous beside decimal commas. Write numbers without thousands separators")
     sizes = [size for size in blocks if size]
     if "polygon" not in headings and len(sizes) > 1 and min(sizes) >= 3:
         raise LumipivError(
             "its empty lines may or may not part several polygons. "
             "Remove them, or add a heading polygon with a name for each"
         )
+    for label, corners in polygons.items():
+        if label and len(corners) < 3:
+            raise LumipivError(f"the polygon named {label!r} has {len(corners)} of the 3 corners that it needs")
     return [np.array(corners) for corners in polygons.values()]
 
 

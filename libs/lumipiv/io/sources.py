@@ -22,7 +22,7 @@ from lumipiv.wording import counted, listed, printable
 
 log = logging.getLogger(__name__)
 
-MOST_FRAMES = 2_000_000
+BACKGROUND_FRAMES = 16
 _READABLE = "TIFF, PNG, BMP or JPEG"
 _NOT_PARTICLES = re.compile(r"mask|hidden|calib|target|board|background|thumb|preview|(?<![a-z])(cal|bg|dark)(?![a-z])")
 
@@ -43,6 +43,12 @@ class Source:
 
 def is_path(value: Any) -> bool:
     return isinstance(value, str | bytes | os.PathLike)
+
+
+def evenly(indices: Sequence[int], most: int) -> list[int]:
+    """Up to `most` of them, spread from the first to the last."""
+    count = min(len(indices), most)
+    return [indices[place * (len(indices) - 1) // max(count - 1, 1)] for place in range(count)]
 
 
 def absolute(name: Any) -> Path:
@@ -170,8 +176,6 @@ def page_counts(files: Sequence[Path]) -> list[int]:
 
 def _with_pages(family: Family) -> Source:
     pages = page_counts(family.files)
-    if sum(pages) > MOST_FRAMES:
-        raise LumipivError(f"the recording has {sum(pages)} frames, over the limit of {MOST_FRAMES}")
     frames = FileFrames(family.files, pages)
     if family.pulses is not None:
         return _paired_by_suffix(frames, family, family.pulses, pages)
@@ -218,7 +222,7 @@ def usual_shape(frames: Frames, among: Sequence[int]) -> tuple[int, int]:
             shapes[shape[0], shape[1]] += 1
         except images.UnreadableFrame as fault:
             faults = [*faults[:2], str(fault)]
-        if shapes.total() >= 7 or (len(shapes) == 1 and shapes.total() >= 3):
+        if shapes.total() >= 7 or (len(shapes) == 1 and shapes.total() >= (3 if len(among) > 2 else 1)):
             break
     if not shapes:
         raise LumipivError(f"no frame can be read: {listed(faults, separator='; ')}")
