@@ -40,6 +40,8 @@ def double_pulsed(request):
         [n for n in range(16) if n != 7],
         [n for n in range(16) if n not in (3, 10)],
         [n for n in range(16) if n not in (6, 9)],
+        [n for n in range(16) if n not in (5, 7)],
+        [n for n in range(16) if n not in (7, 8)],
     ],
     ids=str,
 )

@@ -95,7 +95,7 @@ class Job:
                 frame = self.recording.frame(index)[self._box]
             except UnreadableFrame:
                 continue
-            if frame.min() != frame.max():  # one blank frame would drag the whole background down
+            if not _is_blank(frame):  # one blank frame would drag the whole background down
                 yield np.ascontiguousarray(frame)
 
     def load(self, position: int) -> Loaded:
@@ -138,6 +138,8 @@ class Job:
 
     def _judge(self, status: np.ndarray, frames: np.ndarray) -> str:
         """Why the pair has failed, or nothing if it has not."""
+        if any(map(_is_blank, frames)):
+            return "a frame is blank"
         measured, failed, masked = (
             np.count_nonzero(status == int(code)) for code in (Status.MEASURED, Status.FAILED, Status.MASKED)
         )
@@ -146,11 +148,14 @@ class Job:
             return ""
         if masked == status.size:
             return "the mask covers every vector"
-        if any(not np.isfinite(frame).any() or np.nanmin(frame) == np.nanmax(frame) for frame in frames):
-            return "a frame is blank"
         if not measured + failed:
             return "no particles can be seen"
         return "the particles of the two frames do not match"
+
+
+def _is_blank(frame: np.ndarray) -> bool:
+    """Whether it has one value, or only NaNs. One row nearly always shows that it has not."""
+    return not any(np.fmin.reduce(part, None) < np.fmax.reduce(part, None) for part in (frame[len(frame) // 2], frame))
 
 
 def _batched(arrays: Sequence[Any]) -> np.ndarray:

@@ -24,6 +24,10 @@ class Link(NamedTuple):
         return np.hypot(*self.steps) > MOVING
 
     @property
+    def measured(self) -> float:
+        return float(np.isfinite(self.steps[0]).mean())
+
+    @property
     def alive(self) -> bool:
         return bool(self.moving.mean() >= SMALLEST_SHARE)
 
@@ -32,10 +36,23 @@ def delay_ratio(first: Link | None, second: Link | None) -> float | None:
     """The second link's delay over the first's: 1 if alike, 0 or infinite if only one matches, None if unknown."""
     if first is None or second is None or not (first.alive or second.alive):
         return None
-    common = np.isfinite(first.steps[0] + second.steps[0]) & (first.moving | second.moving)
-    counts = first.moving.sum(), second.moving.sum()
-    if common.sum() < 0.25 * max(counts):
-        return 1.0 if min(counts) > 0.5 * max(counts) else math.inf if counts[0] > counts[1] else 0.0
+    # What moves in one link and cannot be matched in the other speaks first: walls and slow fluid match in both.
+    moving = first.moving.sum(), second.moving.sum()
+    lost = (first.moving & np.isnan(second.steps[0])).sum(), (second.moving & np.isnan(first.steps[0])).sum()
+    for better, worse, verdict in (0, 1, math.inf), (1, 0, 0.0):
+        if lost[better] > 0.5 * max(moving) and lost[better] > 3 * lost[worse]:
+            return verdict
+    return step_ratio(first, second)
+
+
+def step_ratio(first: Link | None, second: Link | None) -> float | None:
+    """The second link's step over the first's, judged only where both are measured."""
+    if first is None or second is None:
+        return None
+    larger = np.maximum(np.hypot(*first.steps), np.hypot(*second.steps))  # NaN unless both are measured
+    if (larger > MOVING).mean() < SMALLEST_SHARE / 2:
+        return None
+    common = larger >= np.median(larger[larger > MOVING])  # the faster half, where noise matters least
     one, other = first.steps[:, common], second.steps[:, common]
     sizes = np.hypot(*one), np.hypot(*other)
     ratio = float(np.median(sizes[1] / np.maximum(sizes[0], 1e-6)))

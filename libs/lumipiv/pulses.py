@@ -7,19 +7,19 @@ one, every other link shows a longer step, or nothing that matches.
 import logging
 import math
 import statistics
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-import numpy as np
-
 from lumipiv.io.sources import BACKGROUND_FRAMES, Pair, Source, evenly
-from lumipiv.links import SMALLEST_SHARE, Link, Links, delay_ratio
+from lumipiv.links import SMALLEST_SHARE, Link, Links, delay_ratio, step_ratio
 
 log = logging.getLogger(__name__)
 
 CROP = 384  # side of the part that is looked at first: room for a 48 px step
 SAMPLES = 7  # places in the recording, of four frames each
+GRADUAL = 2.2  # the most that a step changes over two frames when it is the flow that speeds up or slows down
 
 
 @dataclass(frozen=True)
@@ -62,8 +62,10 @@ def _sample(links: Links, ticks: Sequence[int], samples: int) -> Rhythm:
         elif (one > 1 > two) or (one < 1 < two):
             if not any(_turns(links, at) for at in range(index, index + 3)):
                 alternating.append(_at_least_one(one))
-        elif not (one > 1 == two or one == 1 > two):  # two long links in a row may be double pulses that lost a frame
-            even += 1
+        elif 1 in (one, two) and (one > 1 or two < 1):  # two long links in a row: double pulses that lost a frame?
+            lone.append(one * two)
+        else:
+            even += 1 in (one, two) or 1 / GRADUAL < one * two < GRADUAL
     clear = even + len(alternating) >= 3 and not (even and alternating)
     if not even and not alternating:  # too few usable frames in a row
         even, alternating = lone.count(1), [_at_least_one(ratio) for ratio in lone if ratio != 1]
@@ -74,11 +76,11 @@ def _sample(links: Links, ticks: Sequence[int], samples: int) -> Rhythm:
 
 def _turns(links: Links, index: int) -> bool:
     """Whether the flow reverses during this link, whose step is then no measure of its delay."""
-    if (link := links[index]) is None or np.isfinite(link.steps[0]).mean() < SMALLEST_SHARE:
+    if (link := links[index]) is None or link.measured < SMALLEST_SHARE:
         return False
     before, after = links[index - 1], links[index + 1]
-    if before is None or after is None or not (before.alive and after.alive):
-        return False
+    if before is None or after is None or min(before.measured, after.measured) < 0.75 * link.measured:
+        return False  # chance matches point anywhere
     opposed = before.moving & after.moving & ((before.steps * after.steps).sum(axis=0) < 0)
     return bool(opposed.mean() >= max(SMALLEST_SHARE, min(before.moving.mean(), after.moving.mean()) / 2))
 
@@ -98,11 +100,10 @@ def double_pulses(rhythm: Rhythm, ticks: Sequence[int]) -> list[Pair]:
             sure.append(index)
             index += 1
         index += 1
-    too_long = {
-        index for place, index in enumerate(sure) if _is_long(rhythm, index, sure[max(0, place - 1) : place + 2])
-    }
-    firsts = _fill_between([index for index in sure if index not in too_long], too_long, ticks)
-    return number_pairs(firsts, ticks)
+    confirmed = [index for index in sure if not _is_long(rhythm, index, sure, rhythm.ratio**0.8)]
+    longest = min(rhythm.ratio**0.8, 2)
+    between = [index for index in _fill_between(confirmed, ticks) if not _is_long(rhythm, index, confirmed, longest)]
+    return number_pairs(sorted(confirmed + between), ticks)
 
 
 def sample_pairs(rhythm: Rhythm, ticks: Sequence[int]) -> list[Pair]:
@@ -131,15 +132,18 @@ def _alike(first: Link | None, second: Link | None) -> bool:
     return ratio is not None and 0.7 < ratio < 1.4
 
 
-def _is_long(rhythm: Rhythm, index: int, nearby: Sequence[int]) -> bool:
-    """Whether a link that beat its neighbours still spans the long delay, as when both of them lost a frame."""
-    ratios = [delay_ratio(rhythm.links[other], rhythm.links[index]) for other in nearby if other != index]
+def _is_long(rhythm: Rhythm, index: int, sure: Sequence[int], longest: float) -> bool:
+    """Whether a link's step is too long beside the sure pairs on either side, as when it joins two lone frames."""
+    if (link := rhythm.links[index]) is None or not link.alive:
+        return False
+    nearest = sure[max(0, bisect_left(sure, index) - 1) : bisect_right(sure, index) + 1]
+    ratios = [step_ratio(rhythm.links[other], link) for other in nearest if other != index]
     finite = [ratio for ratio in ratios if ratio is not None and 0 < ratio < math.inf]
-    return bool(finite) and min(finite) > rhythm.ratio**0.8
+    return bool(finite) and min(finite) > longest
 
 
-def _fill_between(sure: list[int], too_long: set[int], ticks: Sequence[int]) -> list[int]:
-    """Adds the pairs that the images could not confirm, where the pairs around them leave no doubt of their place."""
+def _fill_between(sure: list[int], ticks: Sequence[int]) -> list[int]:
+    """The pairs that the images could not confirm, where the pairs around them leave no doubt of their place."""
     taken = {index + side for index in sure for side in (0, 1)}
     runs: list[list[int]] = []
     for index in range(len(ticks)):
@@ -148,7 +152,7 @@ def _fill_between(sure: list[int], too_long: set[int], ticks: Sequence[int]) -> 
                 runs[-1].append(index)
             else:
                 runs.append([index])
-    firsts = list(sure)
+    firsts: list[int] = []
     for run in runs:
         start, stop = run[0], run[-1] + 1
         after_a_pair = start - 1 in taken and ticks[start] == ticks[start - 1] + 1
@@ -156,8 +160,8 @@ def _fill_between(sure: list[int], too_long: set[int], ticks: Sequence[int]) -> 
         if len(run) % 2 and after_a_pair == before_a_pair:
             continue
         start += len(run) % 2 if before_a_pair else 0
-        firsts += [index for index in range(start, stop - 1, 2) if index not in too_long]
-    return sorted(firsts)
+        firsts += range(start, stop - 1, 2)
+    return firsts
 
 
 def number_pairs(firsts: Sequence[int], ticks: Sequence[int]) -> list[Pair]:
