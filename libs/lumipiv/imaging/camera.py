@@ -15,6 +15,7 @@ class Camera:
     size_spread: float = 0.12  # of the logarithm of the diameter
     brightness_spread: float = 0.3  # of the logarithm of the peak
     crossing: float = 0.05  # travel across the sheet between frames, over its thickness
+    jitter: float = 0.0  # each particle's own random step, in pixels, as from shear across the sheet
     read_noise: float = 0.012
     shot_noise: float = 0.02  # at a light of 1
     ambient: float = 0.04
@@ -72,7 +73,8 @@ def photograph(
             step = np.zeros_like(centres)
             for _ in range(8):  # the step is the field's value halfway along itself
                 step = step_at(centres + step / 2)
-            centres, depth = centres + step, depth + camera.crossing
+            centres = centres + step + camera.jitter * rng.standard_normal(centres.shape)
+            depth = depth + camera.crossing
         light = render(shape, centres, peaks * np.exp(-8 * depth**2), diameters) * lighting + glare + camera.ambient
         light += np.sqrt(camera.read_noise**2 + camera.shot_noise**2 * light) * rng.standard_normal(shape)
         recorded[index] = np.rint(light * camera.gain).clip(0, 2**camera.bits - 1)

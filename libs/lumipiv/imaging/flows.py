@@ -30,14 +30,16 @@ def eddies(
     smallest: float,
     largest: float = 300.0,
     divergent: float = 0.0,
+    slope: float = 5 / 3,
+    steepness: float = 1.5,
 ) -> np.ndarray:
-    """Random eddies with Kolmogorov's spectrum between two wavelengths, and exponential decay beyond.
+    """Random eddies whose energy falls as k^-`slope` between two wavelengths, and as exp(-k^`steepness`) beyond.
 
     `divergent` is the share of the energy that has in-plane divergence: about 0.27 in a slice of isotropic turbulence.
     """
     down, right = np.fft.fftfreq(shape[0])[:, None], np.fft.rfftfreq(shape[1])
     wavenumber = np.hypot(down, right)
-    amplitude = (wavenumber**2 + largest**-2) ** (-7 / 6) * np.exp(-((wavenumber * smallest) ** 1.5))
+    amplitude = (wavenumber**2 + largest**-2) ** (-(slope + 3) / 4) * np.exp(-((wavenumber * smallest) ** steepness))
     stream, potential = np.fft.rfft2(rng.standard_normal((2, *shape))) * 1j * amplitude
     stream, potential = stream * np.sqrt(1 - divergent), potential * np.sqrt(divergent)
     field = np.fft.irfft2([down * stream + right * potential, down * potential - right * stream], shape)

@@ -1,1 +1,1 @@
-"""How one kernel source runs on CPU and GPU."""
+"""How one kernel source runs on CPU and GPU. See docs/kernels.md."""

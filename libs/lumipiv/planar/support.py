@@ -1,0 +1,189 @@
+"""Decides where the images support the field: which vectors are measured, and why the others are not.
+
+A cell is *matched* if it holds a spot on which the warped frames agree far better than they disagree nearby. Gaps
+between matched cells are normal, so only a gap too wide for the recording's seeding counts. No grey value is compared
+with a fixed number, so dim particles count as much as bright ones.
+"""
+
+import math
+
+from lumipiv.kernels.filters import blur, totals
+from lumipiv.kernels.kernel import kernel
+from lumipiv.kernels.team import HALF, ONE, ZERO, Array, Real, f32, inline, lanes, rough_log2, sync
+from lumipiv.kernels.workspace import Workspace
+from lumipiv.planar.evidence import cell_sum
+from lumipiv.planar.field import CELL, Status
+from lumipiv.planar.spline import CENTRE, displacement, filter_rows
+from lumipiv.planar.warp import RIM
+
+LEVEL = 1  # support is judged on the halved images, where noise is weaker. Its cells are the blocks of `frames`.
+MEASURED, HIDDEN, FAILED = int(Status.MEASURED), int(Status.HIDDEN), int(Status.FAILED)
+SEEN, AGREEMENT, DISAGREEMENT, POWER = range(4)  # channels, each weighted by the share of the cell that is seen
+COUNT, LOG_POWER, FLOOR = range(3)  # sums over a pair's matched cells
+TILE = 128
+
+MATCH_RATIO = f32(2.5)  # of agreement to disagreement, which noise alone reaches in about one cell of a hundred
+LEAST_INFORMATION = f32(0.3)  # px⁻², in a cell's worst direction: an edge or a streak has less
+LEAST_CORRELATION = f32(0.3)
+GAP_SHARE = f32(0.1)  # of the usual share of matched cells
+LEAST_MATCHED = f32(0.05)
+STILL = f32(0.5)  # px
+# As log2 of a power over the particles' usual one.
+FAINT, DARK, GLARE = f32(-3), f32(-1.7), f32(4)
+
+
+@kernel(tile=TILE, scratch=(5, CELL * TILE))
+def _compare(n: int, row: int, left: int, width: int, scratch: Array, warped: Array, levels: Array, cells: Array) -> None:
+    for i in lanes(CELL * width):
+        count = means = differences = squared_means = squared_differences = ZERO
+        for line in range(CELL):
+            y, x = RIM + CELL * row + line, RIM + CELL * left + i
+            mean, difference = warped[n, 0, y, x], warped[n, 1, y, x]
+            count += ONE if mean != ZERO else ZERO
+            means, squared_means = means + mean, squared_means + mean * mean
+            differences, squared_differences = differences + difference, squared_differences + difference * difference
+        scratch[0, i], scratch[1, i], scratch[2, i] = count, means, squared_means
+        scratch[3, i], scratch[4, i] = differences, squared_differences
+    sync()
+    for i in lanes(width):
+        x, count = left + i, cell_sum(scratch, 0, i)
+        common = (cell_sum(scratch, 2, i) - cell_sum(scratch, 1, i) ** 2 / (count + f32(1e-6))) * f32(1 / 16)
+        apart = (cell_sum(scratch, 4, i) - cell_sum(scratch, 3, i) ** 2 / (count + f32(1e-6))) * f32(1 / 64)
+        limit = ONE / (ONE + common + apart)  # one bright speck must not speak for its surroundings
+        cells[n, SEEN, row, x] = count * f32(1 / 16)
+        cells[n, AGREEMENT, row, x], cells[n, DISAGREEMENT, row, x] = (common - apart) * limit, apart * limit
+        cells[n, POWER, row, x] = abs(common + apart) * levels[n, 1, row, x] * levels[n, 3, row, x]
+
+
+@kernel(tile=512, scratch=(1, 512))
+def _match(
+    n: int, row: int, left: int, width: int, scratch: Array, cells: Array, near: Array, information: Array, matched: Array
+) -> None:
+    for i in lanes(width):
+        x, seen = left + i, cells[n, SEEN, row, left + i]
+        noise = near[n, DISAGREEMENT, row, x] / (near[n, SEEN, row, x] + f32(1e-6)) + f32(1e-3)
+        across, mixed, down = information[n, 0, row, x], information[n, 1, row, x], information[n, 2, row, x]
+        worst = HALF * (across + down) - math.sqrt((HALF * (across - down)) ** 2 + mixed * mixed)
+        agrees = cells[n, AGREEMENT, row, x] > MATCH_RATIO * noise * seen
+        scratch[0, i] = seen if agrees & (worst > LEAST_INFORMATION) else ZERO
+    for i in lanes(width):
+        matched[n, 0, row, left + i], matched[n, 1, row, left + i] = scratch[0, i], cells[n, SEEN, row, left + i]
+
+
+@inline
+def _log_power(cells: Array, n: int, row: int, x: int) -> Real:
+    return rough_log2(cells[n, POWER, row, x] / (cells[n, SEEN, row, x] + f32(1e-6)))
+
+
+@kernel()
+def _sum_matched(
+    plane: int, row: int, left: int, width: int, scratch: Array, matched: Array, cells: Array, levels: Array
+) -> Real:
+    n, which, total = plane // 3, plane % 3, ZERO
+    for i in lanes(width):
+        power, floor = _log_power(cells, n, row, left + i), levels[n, 0, row, left + i]
+        total += matched[n, 0, row, left + i] * (power if which == LOG_POWER else floor if which == FLOOR else ONE)
+    return total
+
+
+@inline
+def _usual(sums: Array, n: int, which: int) -> Real:
+    return sums[3 * n + which, 0] / (sums[3 * n + COUNT, 0] + f32(1e-6))
+
+
+@inline
+def _badly_lit(cells: Array, levels: Array, sums: Array, n: int, row: int, x: int, darkness: Real) -> bool:
+    power, excess = _usual(sums, n, LOG_POWER), levels[n, 0, row, x] - _usual(sums, n, FLOOR)
+    glaring = (excess > ZERO) & (rough_log2(excess * excess) > power + GLARE)
+    return glaring | (_log_power(cells, n, row, x) < power + darkness)
+
+
+@kernel(tile=TILE, scratch=(5, TILE + 16))
+def _drop_still(
+    n: int, row: int, left: int, width: int, scratch: Array,
+    potentials: Array, cells: Array, levels: Array, sums: Array, matched: Array,
+) -> None:  # fmt: skip
+    """What stands still in the dark is the sensor's own pattern, and in glare it is a surface."""
+    filter_rows(scratch, potentials, n, row, CENTRE, left, width)
+    sync()
+    for i in lanes(width):
+        right, down = displacement(scratch, i, CENTRE)
+        scratch[4, i] = right * right + down * down
+    for i in lanes(width):
+        fixed = (scratch[4, i] < STILL * STILL) & _badly_lit(cells, levels, sums, n, row, left + i, FAINT)
+        scratch[4, i] = ZERO if fixed else ONE
+    for i in lanes(width):
+        matched[n, 0, row, left + i] *= scratch[4, i]
+
+
+@kernel()
+def _sum_crowding(plane: int, row: int, left: int, width: int, scratch: Array, matched: Array, wide: Array) -> Real:
+    """The two sums whose ratio is the share of matched cells around a typical matched one."""
+    n, total = plane >> 1, ZERO
+    for i in lanes(width):
+        share = wide[n, 0, row, left + i] / (wide[n, 1, row, left + i] + f32(1e-6))
+        total += matched[n, 0, row, left + i] * (ONE if plane & 1 else share)
+    return total
+
+
+@inline
+def _gap_window(crowding: Array, n: int) -> tuple[int, Real]:
+    """The narrowest window that is hardly ever empty by chance, and the share of matched cells that is empty."""
+    share = crowding[2 * n, 0] / (crowding[2 * n + 1, 0] + f32(1e-6))
+    return 0 if share > f32(0.75) else 1 if share > f32(0.25) else 2, GAP_SHARE * share
+
+
+@kernel()
+def _find_gaps(
+    n: int, row: int, left: int, width: int, scratch: Array, windows: Array, middle: Array, crowding: Array, gaps: Array
+) -> None:
+    window, least = _gap_window(crowding, n)
+    for i in lanes(width):
+        x = left + i
+        empty = windows[window, n, 0, row, x] < least * windows[window, n, 1, row, x]
+        empty |= windows[2, n, 0, row, x] < LEAST_MATCHED * windows[2, n, 1, row, x]
+        agreement, disagreement = middle[n, AGREEMENT, row, x], middle[n, DISAGREEMENT, row, x]
+        unlike = agreement < LEAST_CORRELATION * (agreement + disagreement + disagreement)
+        gaps[n, 0, row, x] = ONE if empty | unlike else ZERO
+
+
+@kernel()
+def _judge(
+    n: int, row: int, left: int, width: int, scratch: Array,
+    gaps: Array, beside: Array, windows: Array, near: Array, levels: Array, sums: Array, crowding: Array, status: Array,
+) -> None:  # fmt: skip
+    window, least = _gap_window(crowding, n)
+    for i in lanes(width):
+        x = left + i
+        # A window is empty only well inside a gap, so the gap is grown back out to where the matched cells begin.
+        thin = windows[0, n, 0, row, x] < f32(4.5) * least * windows[0, n, 1, row, x]
+        in_gap = (gaps[n, 0, row, x] > ZERO) | ((beside[window, n, 0, row, x] > f32(0.05)) & thin)
+        unseen = near[n, SEEN, row, x] < f32(0.1)
+        why = HIDDEN if _badly_lit(near, levels, sums, n, row, x, DARK) & ~unseen else FAILED
+        status[n, row, x] = why if in_gap | unseen else MEASURED
+
+
+def _windows(work: Workspace, name: str, planes: Array) -> Array:
+    """The planes averaged with σ of 8, 18 and 37 pixels."""
+    windows = work.array(name, 3, *planes.shape)
+    blur(blur(blur(planes, windows[0], 1), windows[1], 2), windows[2], 4)
+    return windows
+
+
+def judge_support(work: Workspace, warped: Array, information: Array, potentials: Array, levels: Array) -> Array:
+    """The status of each cell of level `LEVEL`, from that level's last pass and the frames' `levels`."""
+    grid = pairs, rows, columns = levels.shape[0], *levels.shape[2:]
+    cells, near, middle = (work.array(name, pairs, 4, rows, columns) for name in ("compared", "near", "middle"))
+    matched, gaps = work.array("matched", pairs, 2, rows, columns), work.array("gaps", pairs, 1, rows, columns)
+    sums, crowding = totals(work, "matched sums", 3 * pairs), totals(work, "crowding", 2 * pairs)
+    status = work.array("support", pairs, rows, columns, dtype="uint8")
+    _compare(grid, warped, levels, cells)
+    blur(blur(cells, near, 1), middle, 2)
+    _match(grid, cells, near, information, matched)
+    _sum_matched.sum(sums, 0, (3 * pairs, rows, columns), matched, cells, levels)
+    _drop_still(grid, potentials, cells, levels, sums, matched)
+    windows = _windows(work, "matched windows", matched)
+    _sum_crowding.sum(crowding, 0, (2 * pairs, rows, columns), matched, windows[2])
+    _find_gaps(grid, windows, middle, crowding, gaps)
+    _judge(grid, gaps, _windows(work, "gap windows", gaps), windows, near, levels, sums, crowding, status)
+    return status
