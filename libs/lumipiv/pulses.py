@@ -124,7 +124,9 @@ def _beats_neighbours(rhythm: Rhythm, index: int, *, follows_a_pair: bool) -> bo
         return True  # spares measuring the links between pairs, where these show nothing
     ratios = [delay_ratio(rhythm.links[index], rhythm.links[index + side]) for side in (-1, 1)]
     known = [ratio for ratio in ratios if ratio is not None]
-    return not known or (min(known) >= 1 and max(known) > 1 and not _turns(rhythm.links, index))
+    # To break the beat takes more: where the flow is near rest, a long delay can show the smaller step.
+    least = 1 if follows_a_pair else min(math.sqrt(rhythm.ratio), 1.5)
+    return not known or (min(known) >= least and max(known) > 1 and not _turns(rhythm.links, index))
 
 
 def _alike(first: Link | None, second: Link | None) -> bool:

@@ -106,6 +106,7 @@ def test_a_file_that_is_cut_off_is_named(tmp_path, name, kept, pixels):
         read(path)
 
 
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 @pytest.mark.parametrize("size", [(9000, 9000), (10000, 10000), (60000, 60000), (40000, 40)])
 def test_a_huge_image_is_refused_from_its_header(tmp_path, size):
     data = bytearray(imagecodecs.png_encode(FRAME))
