@@ -42,6 +42,7 @@ def double_pulsed(request):
         [n for n in range(16) if n not in (6, 9)],
         [n for n in range(16) if n not in (5, 7)],
         [n for n in range(16) if n not in (7, 8)],
+        [n for n in range(10) if n not in (2, 7)],
     ],
     ids=str,
 )

@@ -6,7 +6,6 @@ one, every other link shows a longer step, or nothing that matches.
 
 import logging
 import math
-import statistics
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -70,7 +69,8 @@ def _sample(links: Links, ticks: Sequence[int], samples: int) -> Rhythm:
     if not even and not alternating:  # too few usable frames in a row
         even, alternating = lone.count(1), [_at_least_one(ratio) for ratio in lone if ratio != 1]
     if len(alternating) > even:
-        return Rhythm(links, True, clear, statistics.median_low(alternating))
+        # On the low side, since every lost frame makes a delay look longer.
+        return Rhythm(links, True, clear, sorted(alternating)[(len(alternating) - 1) // 4])
     return Rhythm(links, False if even else None, clear)
 
 
@@ -125,7 +125,7 @@ def _beats_neighbours(rhythm: Rhythm, index: int, *, follows_a_pair: bool) -> bo
     ratios = [delay_ratio(rhythm.links[index], rhythm.links[index + side]) for side in (-1, 1)]
     known = [ratio for ratio in ratios if ratio is not None]
     # To break the beat takes more: where the flow is near rest, a long delay can show the smaller step.
-    least = 1 if follows_a_pair else min(math.sqrt(rhythm.ratio), 1.5)
+    least = 1 if follows_a_pair else min(math.sqrt(rhythm.ratio), 1.35)
     return not known or (min(known) >= least and max(known) > 1 and not _turns(rhythm.links, index))
 
 
