@@ -19,7 +19,7 @@ from lumipiv.planar.dense import Pass, Plan, estimate_dense
 from lumipiv.planar.warp import deform
 
 SHAPE = 34, 45
-EVERY_STEP = Plan(1, (Pass(2, 0, 1), Pass(1, 0, 1), Pass(0, 0.3, 2, (2,))), 1)
+EVERY_STEP = Plan(1, (Pass(2, 0, 1), Pass(1, 0, 1), Pass(0, 0.3, 2, (0,), coarse=True)), 1)
 
 
 def run_every_kernel(device):

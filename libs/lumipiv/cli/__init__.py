@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from lumipiv._version import __version__
-from lumipiv.cli import measure, plot
+from lumipiv.cli import check_gpu, measure, plot
 from lumipiv.cli.report import show_error
 from lumipiv.errors import LumipivError
 
@@ -21,6 +21,7 @@ app = App(
 )
 app.command(measure.measure)
 app.command(plot.plot)
+app.command(check_gpu.check_gpu)
 
 
 def main(words: Sequence[str] | None = None) -> int:

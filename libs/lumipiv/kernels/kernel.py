@@ -19,6 +19,7 @@ class Kernel:
     body: Any
     tile: int  # the most columns that a team is given
     scratch: tuple[int, int]  # shape of the team's float32 working space
+    weight: int  # the work for one column, where a small filter on a plane or two is 1
 
     def __call__(self, grid: Grid, *arguments: Any) -> None:
         """Runs the body over the grid. The first argument is an array, and decides the device."""
@@ -35,7 +36,7 @@ class Kernel:
     def _on_cpu(self) -> Callable[..., None]:
         from lumipiv.kernels import cpu
 
-        return cpu.launcher(self.body, self.tile, self.scratch)
+        return cpu.launcher(self.body, self.tile, self.scratch, self.weight)
 
     @cached_property
     def _on_cuda(self) -> Callable[..., None]:
@@ -44,5 +45,5 @@ class Kernel:
         return cuda.launcher(self.body, self.tile, self.scratch)
 
 
-def kernel(*, tile: int = 1024, scratch: tuple[int, int] = (1, 1)) -> Callable[[Callable[..., Any]], Kernel]:
-    return lambda body: Kernel(body, tile, scratch)
+def kernel(*, tile: int = 1024, scratch: tuple[int, int] = (1, 1), weight: int = 1) -> Callable[[Callable[..., Any]], Kernel]:
+    return lambda body: Kernel(body, tile, scratch, weight)

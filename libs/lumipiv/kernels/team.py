@@ -71,7 +71,8 @@ def rough_exp2(power: Real) -> Real:
 def tiling(columns: int, most: int) -> tuple[int, int]:
     """How many tiles cover a row, and their width: about equal, in whole vectors."""
     tiles = (columns + most - 1) // most
-    return tiles, min(most, ((columns + tiles - 1) // tiles + 15) // 16 * 16)
+    width = min(most, ((columns + tiles - 1) // tiles + 15) // 16 * 16)
+    return (columns + width - 1) // width, width
 
 
 def mix_rows(

@@ -8,7 +8,7 @@ import numpy as np
 from lumipiv.kernels.team import Array
 from lumipiv.kernels.workspace import Workspace
 from lumipiv.planar import search, support
-from lumipiv.planar.evidence import gather_evidence
+from lumipiv.planar.evidence import coarsen, gather_evidence
 from lumipiv.planar.features import describe
 from lumipiv.planar.field import Fields, Preset
 from lumipiv.planar.frames import halve, prepare, sharpen
@@ -25,6 +25,7 @@ class Pass:
     sharpening: float
     iterations: int  # of the solver, for each prior
     stages: tuple[int, ...] = ()  # the network chooses the prior once for each of these; with none, it is FIRST_PRIOR
+    coarse: bool = False  # whether to solve on the next level's cells
 
 
 @dataclass(frozen=True)
@@ -34,12 +35,12 @@ class Plan:
     error_stage: int
 
 
-_REACH = Pass(2, 0, 3), Pass(1, 0, 4), Pass(1, 0, 4)
-_DETAIL = Pass(1, 0.2, 8, (1,)), Pass(0, 0.15, 12, (2,)), Pass(0, 0.4, 14, (3, 4))
+_REACH = Pass(2, 0, 3), *[Pass(1, 0, 3)] * 3
+_DETAIL = Pass(1, 0.2, 8, (1,)), Pass(0, 0.15, 12, (2,)), Pass(0, 0.4, 24, (3,))
 PLANS: dict[Preset, Plan] = {
-    "fast": Plan(4, (Pass(2, 0, 3), Pass(1, 0, 4), Pass(1, 0.3, 6, (0,))), 0),
+    "fast": Plan(5, (Pass(1, 0, 4), Pass(1, 0, 4), Pass(0, 0, 6, (0,), coarse=True)), 0),
     "balanced": Plan(6, (*_REACH, *_DETAIL), 1),
-    "best": Plan(6, (*_REACH, Pass(1, 0, 6), *_DETAIL, Pass(0, 0.4, 30, (5,)), Pass(0, 0.4, 30, (5, 5))), 2),
+    "best": Plan(6, (*_REACH, Pass(1, 0, 6), *_DETAIL, Pass(0, 0.4, 30, (4,)), Pass(0, 0.4, 30, (4, 4))), 2),
 }
 
 # log2 of each level's variance while the frames are still being brought together, from level 1: loose, like turbulence.
@@ -86,11 +87,15 @@ def estimate_dense(
         warped = warp(work, image, potentials, level.cells, step.level)
         if step.stages:
             keep_particles_rigid(work, warped, potentials, level.cells, step.level)
-        solver.take(step.level, gather_evidence(work, warped, level, 2.0**step.level))
+        evidence = gather_evidence(work, warped, level, 2.0**step.level)
         if step.level == support.LEVEL:
-            halves = warped, solver.evidence.information
+            halves = warped, evidence.information
+        if step.coarse:
+            solver.take(step.level + 1, coarsen(work, evidence, solver.levels[step.level + 1]))
+        else:
+            solver.take(step.level, evidence)
         if not step.stages:
-            solver.solve(first_prior(work, pairs, step.level), step.iterations)
+            solver.solve(first_prior(work, pairs, solver.finest), step.iterations)
         for stage in step.stages:
             features = describe(work, solver)
             prior = perceive(work, weights, "prior", stage, features)

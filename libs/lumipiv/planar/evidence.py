@@ -6,6 +6,7 @@ from lumipiv.kernels.team import HALF, ZERO, Array, Real, f32, inline, lanes, sy
 from lumipiv.kernels.workspace import Workspace
 from lumipiv.planar.field import CELL
 from lumipiv.planar.solver import Evidence, Level, store_pull
+from lumipiv.planar.spline import MARGIN
 from lumipiv.planar.warp import RIM
 
 TILE = 64
@@ -54,7 +55,7 @@ def _add_line(scratch: Array, line: int, count: int) -> None:
     sync()
 
 
-@kernel(tile=TILE, scratch=(LIGHT + 1, PIXELS))
+@kernel(tile=TILE, scratch=(LIGHT + 1, PIXELS), weight=20)
 def _sum_cells(
     n: int, row: int, left: int, width: int, scratch: Array, warped: Array, sums: Array, mismatch: Array
 ) -> None:
@@ -121,3 +122,32 @@ def gather_evidence(work: Workspace, warped: Array, level: Level, pixel: float) 
     evidence = Evidence.of(work, level)
     _weigh_cells(grid, sums, mismatch, nearby, typical, evidence.information, evidence.pull, pixel)
     return evidence
+
+
+@kernel(tile=512, scratch=(6, 512))
+def _merge_cells(
+    n: int, row: int, left: int, width: int, scratch: Array,
+    fine_information: Array, fine_pull: Array, information: Array, pull: Array,
+) -> None:  # fmt: skip
+    rows, columns = fine_information.shape[2:]
+    for c in range(3):
+        for i in lanes(width):
+            scratch[c, i] = scratch[3 + c, i] = ZERO
+        for y in range(2 * row, min(2 * row + 2, rows)):
+            for i in lanes(min(width, columns // 2 - left)):
+                x = 2 * (left + i)
+                scratch[c, i] += fine_information[n, c, y, x] + fine_information[n, c, y, x + 1]
+                scratch[3 + c, i] += fine_pull[n, c, MARGIN + y, MARGIN + x] + fine_pull[n, c, MARGIN + y, MARGIN + x + 1]
+        for i in lanes(width):
+            information[n, c, row, left + i] = scratch[c, i]
+    for i in lanes(width):
+        store_pull(pull, n, row, left + i, scratch[3, i], scratch[4, i], scratch[5, i])
+
+
+def coarsen(work: Workspace, fine: Evidence, level: Level) -> Evidence:
+    """The same evidence on the next level's cells, where solving costs a quarter."""
+    pairs = level.grid[0]
+    # This level's own information is still needed, to judge the support.
+    coarse = Evidence(work.array("merged", pairs, 3, *level.cells), Evidence.of(work, level).pull)
+    _merge_cells((pairs, *level.cells), fine.information, fine.pull, coarse.information, coarse.pull)
+    return coarse

@@ -18,7 +18,7 @@ FEATURES = CHANNELS * WINDOWS
 TILE = 128
 
 
-@kernel(tile=TILE, scratch=(4, PRIOR_CELLS * TILE))
+@kernel(tile=TILE, scratch=(4, PRIOR_CELLS * TILE), weight=4)
 def _pool_level(n: int, row: int, left: int, width: int, scratch: Array, state: Array, depth: int, pooled: Array) -> None:
     span = max(PRIOR_CELLS >> depth, 1)
     top, start = PAD + (PRIOR_CELLS * row >> depth), PRIOR_CELLS * left >> depth

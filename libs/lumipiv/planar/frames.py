@@ -9,16 +9,17 @@ import numpy as np
 
 from lumipiv.kernels.filters import blur
 from lumipiv.kernels.kernel import kernel
-from lumipiv.kernels.team import HALF, NAN, ONE, TWO, ZERO, Array, clamp, f32, lanes, smaller, sync
+from lumipiv.kernels.team import HALF, NAN, ONE, TWO, ZERO, Array, Real, clamp, f32, inline, lanes, larger, smaller, sync
 from lumipiv.kernels.workspace import Workspace
 
 BORDER = 4
 BLOCK = 8  # the floor and the contrast are taken in blocks of this many pixels
 HUGE = f32(1e15)  # a larger value's square could overflow, so it counts as missing
+CLIFF = f32(4)  # a floor that changes by this many contrasts is the edge of glare or a body, which would drag the flow
 SOFT_LIMIT = f32(1 / 70)  # over the brightest value that is kept: one huge particle must not outvote the rest
 
 
-@kernel(tile=32, scratch=(BLOCK + 4, 32 * BLOCK))
+@kernel(tile=32, scratch=(BLOCK + 4, 32 * BLOCK), weight=20)
 def _load(
     plane: int, row: int, left: int, width: int, scratch: Array,
     frames: Array, background: Array, excluded: Array, image: Array, lowest: Array, texture: Array,
@@ -73,22 +74,29 @@ def _load(
 def _levels(
     plane: int, row: int, left: int, width: int, scratch: Array, lowest: Array, texture: Array, levels: Array
 ) -> None:
-    """The floor and the contrast at each block."""
+    """The floor and the contrast at each block. The contrast is negative on a cliff."""
     n, pulse = plane >> 1, plane & 1
     for i in lanes(width):
         x = left + i
-        total, weights = ZERO, f32(1e-20)
+        total, weights, top, bottom = ZERO, f32(1e-20), -HUGE, HUGE
         for down in range(3):
             for across in range(3):
                 low = lowest[n, pulse, row + down, x + across]
                 weight = f32((1 + 3 * (down & 1)) * (1 + 3 * (across & 1)))
                 total += weight * low if low == low else ZERO
                 weights += weight if low == low else ZERO
+                top, bottom = larger(low, top), smaller(low, bottom)
         floor = total / weights
         variance = texture[n, 2 * pulse, row, x] / (texture[n, 2 * pulse + 1, row, x] + f32(1e-3))
         levels[n, 2 * pulse, row, x] = floor
         # In a flat region, rounding must not pass for texture.
-        levels[n, 2 * pulse + 1, row, x] = math.sqrt(variance) + abs(floor) * f32(1e-4) + f32(1e-18)
+        contrast = math.sqrt(variance) + abs(floor) * f32(1e-4) + f32(1e-18)
+        levels[n, 2 * pulse + 1, row, x] = -contrast if top - bottom > CLIFF * contrast else contrast
+
+
+@inline
+def _gain(contrast: Real) -> Real:
+    return ONE / contrast if contrast > ZERO else NAN
 
 
 @kernel(tile=512, scratch=(4, 512))
@@ -103,7 +111,7 @@ def _normalise(plane: int, row: int, left: int, width: int, scratch: Array, imag
             before, after = max(x - 1, 0), min(x + 1, last)
             floors = levels[n, 2 * pulse, y, before], levels[n, 2 * pulse, y, x], levels[n, 2 * pulse, y, after]
             c = 2 * pulse + 1
-            gains = ONE / levels[n, c, y, before], ONE / levels[n, c, y, x], ONE / levels[n, c, y, after]
+            gains = _gain(levels[n, c, y, before]), _gain(levels[n, c, y, x]), _gain(levels[n, c, y, after])
             for j in range(BLOCK // 2):
                 away = (f32(j) + HALF) * f32(1 / BLOCK)
                 scratch[side, BLOCK * i + 3 - j] = floors[1] + away * (floors[0] - floors[1])

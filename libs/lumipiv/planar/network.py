@@ -9,7 +9,7 @@ from safetensors.numpy import load_file
 from lumipiv.kernels.kernel import kernel
 from lumipiv.kernels.team import ZERO, Array, clamp, f32, inline, lanes, larger, rough_log2
 from lumipiv.kernels.workspace import Workspace
-from lumipiv.planar.features import FEATURES
+from lumipiv.planar.features import CHANNELS, FEATURES
 
 WEIGHTS = Path(__file__).with_name("weights.safetensors")
 HIDDEN = 32
@@ -17,7 +17,8 @@ HIDDEN = 32
 PARTS = "stages", "first", "second", "last"
 LEAST = f32(2.0**-22)  # added to each feature before its logarithm
 LOWEST, HIGHEST = f32(-26), f32(9)
-TILE = 64
+TILE, GROUP = 128, 8
+LOWER, UPPER = GROUP, GROUP + HIDDEN  # where the hidden layers start in the scratch space
 
 Weights = dict[str, np.ndarray]
 
@@ -28,47 +29,47 @@ def shipped() -> Weights:
 
 
 @inline
-def _layer(scratch: Array, source: int, inputs: int, target: int, outputs: int, weights: Array, width: int) -> None:
-    """Adds to rows of `scratch` from others, in blocks that fit in the registers."""
-    for first in range(0, inputs, 8):
-        for out in range(0, outputs, 2):
+def _add_inputs(scratch: Array, target: int, outputs: int, weights: Array, first: int, width: int) -> None:
+    """Adds the GROUP inputs at the top of `scratch` to a layer's rows."""
+    for out in range(outputs):
+        for i in lanes(width):
+            total = scratch[target + out, i]
+            for k in range(GROUP):
+                total += weights[out, first + k] * scratch[k, i]
+            scratch[target + out, i] = total
+
+
+@inline
+def _next_layer(scratch: Array, source: int, target: int, weights: Array, width: int) -> None:
+    for out in range(weights.shape[0]):
+        for i in lanes(width):
+            scratch[target + out, i] = weights[out, HIDDEN]
+    for first in range(0, HIDDEN, GROUP):
+        for k in range(GROUP):
             for i in lanes(width):
-                one, two = scratch[target + out, i], scratch[target + out + 1, i]
-                for k in range(8):
-                    one += weights[out, first + k] * scratch[source + first + k, i]
-                    two += weights[out + 1, first + k] * scratch[source + first + k, i]
-                scratch[target + out, i], scratch[target + out + 1, i] = one, two
+                scratch[k, i] = larger(scratch[source + first + k, i], ZERO)
+        _add_inputs(scratch, target, weights.shape[0], weights, first, width)
 
 
-@kernel(tile=TILE, scratch=(FEATURES + 2 * HIDDEN, TILE))
+@kernel(tile=TILE, scratch=(UPPER + HIDDEN, TILE), weight=100)
 def _perceive(
     n: int, row: int, left: int, width: int, scratch: Array,
     features: Array, stages: Array, first: Array, second: Array, last: Array, stage: int, result: Array,
 ) -> None:  # fmt: skip
-    lower, upper, outputs = FEATURES, FEATURES + HIDDEN, result.shape[1]
-    windows, channels = features.shape[0], features.shape[2]
-    for window in range(windows):
-        for c in range(channels):
+    for out in range(HIDDEN):
+        for i in lanes(width):
+            scratch[LOWER + out, i] = stages[stage, out]
+    for start in range(0, FEATURES, GROUP):
+        for k in range(GROUP):
+            window, channel = divmod(start + k, CHANNELS)
             for i in lanes(width):
-                scratch[window * channels + c, i] = rough_log2(features[window, n, c, left + i] + LEAST)
-    for out in range(HIDDEN):
+                scratch[k, i] = rough_log2(features[window, n, channel, left + i] + LEAST)
+        _add_inputs(scratch, LOWER, first.shape[0], first, start, width)
+    _next_layer(scratch, LOWER, UPPER, second, width)
+    _next_layer(scratch, UPPER, LOWER, last, width)
+    for out in range(last.shape[0]):
         for i in lanes(width):
-            scratch[lower + out, i], scratch[upper + out, i] = stages[stage, out], second[out, HIDDEN]
-    _layer(scratch, 0, FEATURES, lower, HIDDEN, first, width)
-    for out in range(HIDDEN):
-        for i in lanes(width):
-            scratch[lower + out, i] = larger(scratch[lower + out, i], ZERO)
-    _layer(scratch, lower, HIDDEN, upper, HIDDEN, second, width)
-    for out in range(HIDDEN):
-        for i in lanes(width):
-            scratch[upper + out, i] = larger(scratch[upper + out, i], ZERO)
-    for out in range(outputs):
-        for i in lanes(width):
-            scratch[out, i] = last[out, HIDDEN]
-    _layer(scratch, upper, HIDDEN, 0, outputs, last, width)
-    for out in range(outputs):
-        for i in lanes(width):
-            result[n, out, left + i] = clamp(scratch[out, i], LOWEST, HIGHEST)
+            result[n, out, left + i] = clamp(scratch[LOWER + out, i], LOWEST, HIGHEST)
 
 
 def perceive(work: Workspace, weights: Weights, name: str, stage: int, features: Array) -> Array:

@@ -22,10 +22,10 @@ STRIDE = BLOCK + 2 * REACH
 SHIFTS = -(-SPAN * STRIDE // 16) * 16
 GUARD = 2 * STRIDE + 16
 NEVER = f32(-4)
-CHANCE_PEAK = f32(0.25)
+CLEAR_PEAK, TRUST = f32(5), f32(3)  # a shared peak this high gives its block this much information, in px⁻²
 FAINT = f32(15)  # a block with less speckle than this, such as one that is mostly masked, has less say
-MEMORY = f32(0.8)  # how much of what a block was handed it hands on
-SMALL_CHANGE, LARGE_CHANGE = f32(0.18), f32(0.55)  # the cost of differing by one reduced pixel, and by two
+MEMORY = f32(0.85)  # how much of what a block was handed it hands on
+SMALL_CHANGE, LARGE_CHANGE = f32(0.115), f32(0.24)  # the cost of differing by one reduced pixel, and by two
 
 
 @kernel()
@@ -43,71 +43,86 @@ def _speckle(plane: int, row: int, left: int, width: int, scratch: Array, image:
         speckle[n, pulse, REACH + row, REACH + left + i] = excess / math.sqrt(ONE + excess * excess)
 
 
-@kernel(tile=16, scratch=(3, STRIDE * STRIDE + 32))
+@inline
+def _add_products(scratch: Array, speckle: Array, n: int, top: int, start: int, backward: bool) -> None:
+    """Half of a block's rows are sought in the next frame and half in the previous, so a step belongs to its middle."""
+    own, other = (1, 0) if backward else (0, 1)
+    for y in range(STRIDE):
+        for i in lanes(STRIDE):
+            down, right = (STRIDE - 1 - y, STRIDE - 1 - i) if backward else (y, i)
+            scratch[0, y * STRIDE + i] = speckle[n, other, top + down, start + right]
+    for y in range(BLOCK):
+        for i in lanes(BLOCK):
+            down, right = (BLOCK - 1 - y, BLOCK - 1 - i) if backward else (y, i)
+            scratch[3, y * BLOCK + i] = speckle[n, own, REACH + top + down, REACH + start + right]
+    sync()
+    for y in range(0, BLOCK, 4):
+        for i in lanes(SHIFTS):
+            total = scratch[1, i]
+            for x in range(BLOCK):
+                total += scratch[3, y * BLOCK + x] * scratch[0, y * STRIDE + x + i]
+                total += scratch[3, (y + 2) * BLOCK + x] * scratch[0, (y + 2) * STRIDE + x + i]
+            scratch[1, i] = total
+    sync()
+
+
+@kernel(tile=16, scratch=(4, STRIDE * STRIDE + 32), weight=1000)
 def _correlate(n: int, row: int, left: int, width: int, scratch: Array, speckle: Array, scores: Array) -> None:
-    top = BLOCK * row
     for i in lanes(32):
         scratch[0, STRIDE * STRIDE + i] = ZERO
-    for i in lanes(SHIFTS):
-        # Of two equal peaks, as where there is nothing to see, the shorter step wins.
-        distance = f32(abs(i % STRIDE - REACH) + abs(i // STRIDE - REACH))
-        scratch[2, i] = f32(-1e-3) * distance if i % STRIDE < SPAN and i < SPAN * STRIDE else NEVER
+    for y in range(SPAN + 1):
+        for i in lanes(STRIDE):
+            # Of two equal peaks, as where there is nothing to see, the shorter step wins.
+            distance = f32(abs(i - REACH) + abs(y - REACH))
+            scratch[2, y * STRIDE + i] = f32(-1e-3) * distance if (i < SPAN) & (y < SPAN) else NEVER
     for column in range(left, left + width):
-        start = BLOCK * column
-        for y in range(STRIDE):
-            for i in lanes(STRIDE):
-                scratch[0, y * STRIDE + i] = speckle[n, 1, top + y, start + i]
-        energy = FAINT
+        top, start, energy = BLOCK * row, BLOCK * column, FAINT
         for y in range(BLOCK):
             for x in range(BLOCK):
                 energy += speckle[n, 0, REACH + top + y, REACH + start + x] ** 2
                 energy += speckle[n, 1, REACH + top + y, REACH + start + x] ** 2
         for i in lanes(SHIFTS):
             scratch[1, i] = ZERO
-        sync()
-        for y in range(BLOCK // 2):
-            for i in lanes(SHIFTS):
-                total = scratch[1, i]
-                for x in range(BLOCK):
-                    at = 2 * y * STRIDE + x + i
-                    total += speckle[n, 0, REACH + top + 2 * y, REACH + start + x] * scratch[0, at]
-                    total += speckle[n, 0, REACH + top + 2 * y + 1, REACH + start + x] * scratch[0, at + STRIDE]
-                scratch[1, i] = total
+        _add_products(scratch, speckle, n, top, start, False)
+        _add_products(scratch, speckle, n, top, start, True)
         gain = TWO / energy
         for i in lanes(SHIFTS):
             scores[n, row, column, i] = scratch[1, i] * gain + scratch[2, i]
-        sync()
 
 
-@kernel(scratch=(3, SHIFTS + 2 * GUARD))
+@inline
+def _best_nearby(scratch: Array, row: int, at: int, step: int) -> Real:
+    near = larger(scratch[row, at - step], scratch[row, at + step]) - SMALL_CHANGE
+    far = larger(scratch[row, at - 2 * step], scratch[row, at + 2 * step]) - LARGE_CHANGE
+    return larger(larger(near, far), scratch[row, at])
+
+
+@kernel(scratch=(3, SHIFTS + 2 * GUARD), weight=10_000)
 def _hand_on(
     n: int, line: int, left: int, width: int, scratch: Array, scores: Array, shared: Array, along_rows: bool
 ) -> None:
     """Carries the scores along one line of blocks, and back."""
     count = scores.shape[2] if along_rows else scores.shape[1]
     for back in range(2):
-        for k in range(3):
-            for i in lanes(SHIFTS + 2 * GUARD):
-                scratch[k, i] = ZERO
-        sync()
+        for i in lanes(SHIFTS + 2 * GUARD):
+            scratch[0, i] = scratch[1, i] = ZERO
         for step in range(count):
             place = count - 1 - step if back else step
             row, column = (line, place) if along_rows else (place, line)
-            for i in lanes(SHIFTS):
-                at = GUARD + i
-                scratch[1, at] = larger(larger(scratch[0, at - 1], scratch[0, at + 1]), scratch[0, at])
-                scratch[2, at] = larger(larger(scratch[0, at - 2], scratch[0, at + 2]), scratch[1, at])
             sync()
             for i in lanes(SHIFTS):
-                at = GUARD + i
-                near = larger(larger(scratch[1, at - STRIDE], scratch[1, at + STRIDE]), scratch[1, at])
-                far = larger(larger(scratch[2, at - STRIDE], scratch[2, at + STRIDE]), scratch[2, at])
-                far = larger(larger(scratch[2, at - 2 * STRIDE], scratch[2, at + 2 * STRIDE]), far)
-                handed = MEMORY * larger(larger(near - SMALL_CHANGE, far - LARGE_CHANGE), scratch[0, at])
-                own = scores[n, row, column, i]
-                scratch[0, at] = own + handed
-                shared[n, row, column, i] = HALF * handed + (shared[n, row, column, i] if back else HALF * own)
+                scratch[1, GUARD + i] = _best_nearby(scratch, 0, GUARD + i, 1)
             sync()
+            for i in lanes(SHIFTS):
+                scratch[2, i] = MEMORY * _best_nearby(scratch, 1, GUARD + i, STRIDE)
+                scratch[0, GUARD + i] = scratch[2, i] + scores[n, row, column, i]
+            if back:
+                for i in lanes(SHIFTS):
+                    shared[n, row, column, i] += HALF * scratch[2, i]
+            else:
+                for i in lanes(SHIFTS):
+                    shared[n, row, column, i] = scratch[0, GUARD + i] - HALF * scratch[2, i]
+        sync()
 
 
 @inline
@@ -115,7 +130,7 @@ def _vertex(before: Real, peak: Real, after: Real) -> Real:
     return clamp(HALF * (after - before) / (TWO * peak - before - after + f32(1e-6)), -HALF, HALF)
 
 
-@kernel(tile=16, scratch=(1, STRIDE))
+@kernel(tile=16, scratch=(1, STRIDE), weight=100)
 def _pick(n: int, row: int, left: int, width: int, scratch: Array, scores: Array, peaks: Array) -> None:
     for column in range(left, left + width):
         for i in lanes(STRIDE):
@@ -139,7 +154,7 @@ def _pick(n: int, row: int, left: int, width: int, scratch: Array, scores: Array
 
 @inline
 def _trust(peak: Real) -> Real:
-    return clamp(peak - CHANCE_PEAK, f32(0.03), ONE) ** 2
+    return TRUST * clamp(peak / CLEAR_PEAK, f32(0.03), ONE) ** 2
 
 
 @kernel()
@@ -159,13 +174,10 @@ def _as_evidence(
 ) -> None:
     for i in lanes(width):
         column = left + i
-        # A block's shift belongs half a step downstream of it.
-        x = clamp(int(f32(column) + HALF - peaks[n, 0, row, column] * f32(0.5 / BLOCK)), 0, peaks.shape[3] - 1)
-        y = clamp(int(f32(row) + HALF - peaks[n, 1, row, column] * f32(0.5 / BLOCK)), 0, peaks.shape[2] - 1)
-        weight = _trust(peaks[n, 2, y, x])
+        weight = _trust(peaks[n, 2, row, column])
         information[n, 0, row, column], information[n, 1, row, column] = weight, ZERO
         information[n, 2, row, column] = weight
-        right, down = f32(REDUCTION) * peaks[n, 0, y, x] - mean[n, 0], f32(REDUCTION) * peaks[n, 1, y, x] - mean[n, 1]
+        right, down = f32(REDUCTION) * peaks[n, 0, row, column] - mean[n, 0], f32(REDUCTION) * peaks[n, 1, row, column] - mean[n, 1]
         store_pull(pull, n, row, column, weight * right, weight * down, weight)
 
 

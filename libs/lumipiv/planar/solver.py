@@ -74,31 +74,33 @@ def _sum_levels(
     keep = _ratio(sums, n, 2 * iteration, 2 * iteration - 2) if iteration > 0 else ZERO
     top, start, odd = MARGIN + (row >> 1), MARGIN + (left >> 1), row & 1
     for c in range(2):
-        for i in lanes(width // 2 + 4):
+        for i in lanes(width // 2 + 8):
             total = ZERO
             for t in range(PAD + 1):
                 total += REFINE[MARGIN + odd - 2 * t] * coarse[n, c, top + t, start + i]
             scratch[0, i] = TWO * total  # the same slope is twice as much potential in cells half as wide
         sync()
         for i in lanes(width // 2):
-            for phase in range(2):
-                total = ZERO
-                for t in range(PAD + 1):
-                    total += REFINE[MARGIN + phase - 2 * t] * scratch[0, i + t]
-                scratch[1, 2 * i + phase] = total
+            even = uneven = ZERO
+            for t in range(PAD + 1):
+                even += REFINE[MARGIN - 2 * t] * scratch[0, i + t]
+                uneven += REFINE[MARGIN + 1 - 2 * t] * scratch[0, i + t]
+            carry[n, c, MARGIN + row, MARGIN + left + 2 * i] = even
+            carry[n, c, MARGIN + row, MARGIN + left + 2 * i + 1] = uneven
         sync()
         if iteration < 0:
             for i in lanes(width):
-                scratch[1, i] += state[n, COEFFICIENT + c, row, left + i]
+                scratch[1, i] = state[n, COEFFICIENT + c, row, left + i]
         else:
             for i in lanes(width):
                 x = left + i
                 direction = _residual(state, n, c, row, x)[1] + keep * state[n, DIRECTION + c, row, x]
                 energy += state[n, STIFFNESS + c, row, x] * direction * direction
-                state[n, DIRECTION + c, row, x] = direction
-                scratch[1, i] += direction
+                scratch[1, i] = direction
+            for i in lanes(width):
+                state[n, DIRECTION + c, row, left + i] = scratch[1, i]
         for i in lanes(width):
-            carry[n, c, MARGIN + row, MARGIN + left + i] = scratch[1, i]
+            carry[n, c, MARGIN + row, MARGIN + left + i] += scratch[1, i]
     return energy
 
 
@@ -183,7 +185,7 @@ def _force_from_cells(
     return _absorb(n, row, left, width, scratch, state, carry, sums, iteration)
 
 
-@kernel(tile=TILE // 2, scratch=(4, TILE + 16))
+@kernel(tile=TILE // 2, scratch=(7, TILE + 16))
 def _force_from_finer(
     n: int, row: int, left: int, width: int, scratch: Array,
     fine: Array, state: Array, carry: Array, sums: Array, iteration: int,
@@ -191,16 +193,19 @@ def _force_from_finer(
     """The transpose of the refinement in `_sum_levels`."""
     for c in range(3 if iteration < 0 else 2):
         gain = TWO if c < 2 else DAMPING
-        for i in lanes(2 * width + 8):
+        for i in lanes(2 * width + 16):
             total = ZERO
             for k in range(ORDER + 1):
                 total += REFINE[k] * fine[n, c, 2 * row + k, 2 * left + i]
-            scratch[3, i] = gain * total
+            scratch[6, i] = gain * total
+        sync()
+        for i in lanes(width + 8):
+            scratch[4, i], scratch[5, i] = scratch[6, 2 * i], scratch[6, 2 * i + 1]
         sync()
         for i in lanes(width):
             total = ZERO
-            for k in range(ORDER + 1):
-                total += REFINE[k] * scratch[3, 2 * i + k]
+            for k in range(PAD + 1):
+                total += REFINE[2 * k] * scratch[4, i + k] + REFINE[2 * k + 1] * scratch[5, i + k]
             scratch[c, i] = total
         sync()
     return _absorb(n, row, left, width, scratch, state, carry, sums, iteration)
@@ -252,7 +257,7 @@ class Solver:
         cells = -(-height // (CELL << index)), -(-width // (CELL << index))
         rows, columns = cells[0] + 2 * PAD, -(-(cells[1] + 2 * PAD) // 8) * 8
         state = clear(work.array(f"state {index}", pairs, INFORMATION + 1, rows, columns))
-        return Level(cells, (pairs, rows, columns), state, work.array(f"carry {index}", pairs, 3, rows + 16, columns + 32))
+        return Level(cells, (pairs, rows, columns), state, work.array(f"carry {index}", pairs, 3, rows + 16, columns + 40))
 
     def start_uniform(self, steps: Array) -> None:
         """Starts from (N, 2) uniform displacements, which conjugate gradients would take long to build exactly."""

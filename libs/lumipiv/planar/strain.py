@@ -64,7 +64,7 @@ def _stretching(scratch: Array, warped: Array, n: int, y: int, x: int, i: int) -
     return stretching if middle != ZERO else ZERO
 
 
-@kernel(tile=TILE, scratch=(3, CELL * TILE))
+@kernel(tile=TILE, scratch=(3, CELL * TILE), weight=4)
 def _fit_size(plane: int, row: int, left: int, width: int, scratch: Array, warped: Array, strain: Array) -> Real:
     """The two sums of a least-squares fit: an even plane has its numerator, and the next its denominator."""
     n, total = plane >> 1, ZERO
@@ -77,7 +77,7 @@ def _fit_size(plane: int, row: int, left: int, width: int, scratch: Array, warpe
     return total
 
 
-@kernel(tile=TILE, scratch=(4, CELL * TILE))
+@kernel(tile=TILE, scratch=(4, CELL * TILE), weight=4)
 def _subtract(n: int, row: int, left: int, width: int, scratch: Array, warped: Array, strain: Array, sums: Array) -> None:
     variance = clamp(UNDERSHOOT * sums[2 * n, 0] / (sums[2 * n + 1, 0] + f32(1e-12)), ZERO, LARGEST_VARIANCE)
     _spread(scratch, strain, n, row, left, width)

@@ -9,7 +9,7 @@ import math
 
 from lumipiv.kernels.filters import blur, totals
 from lumipiv.kernels.kernel import kernel
-from lumipiv.kernels.team import HALF, ONE, ZERO, Array, Real, f32, inline, lanes, rough_log2, sync
+from lumipiv.kernels.team import HALF, ONE, ZERO, Array, Real, f32, inline, lanes, larger, rough_log2, smaller, sync
 from lumipiv.kernels.workspace import Workspace
 from lumipiv.planar.evidence import cell_sum
 from lumipiv.planar.field import CELL, Status
@@ -24,15 +24,18 @@ TILE = 128
 
 MATCH_RATIO = f32(2.5)  # of agreement to disagreement, which noise alone reaches in about one cell of a hundred
 LEAST_INFORMATION = f32(0.3)  # px⁻², in a cell's worst direction: an edge or a streak has less
-LEAST_CORRELATION = f32(0.3)
+LEAST_CORRELATION, LEAST_NEARBY = f32(0.3), f32(0.25)
 GAP_SHARE = f32(0.1)  # of the usual share of matched cells
 LEAST_MATCHED = f32(0.05)
+CROWDED = f32(0.1)
+ISLAND = f32(0.75)  # what has this share of gaps around it has matched by chance
+BLANK = f32(1e-3)  # a frame with this share of the other's contrast shows nothing
 STILL = f32(0.5)  # px
 # As log2 of a power over the particles' usual one.
-FAINT, DARK, GLARE = f32(-3), f32(-1.7), f32(4)
+FAINT, DARK, GLARE = f32(-3.5), f32(-1.7), f32(4)
 
 
-@kernel(tile=TILE, scratch=(5, CELL * TILE))
+@kernel(tile=TILE, scratch=(5, CELL * TILE), weight=4)
 def _compare(n: int, row: int, left: int, width: int, scratch: Array, warped: Array, levels: Array, cells: Array) -> None:
     for i in lanes(CELL * width):
         count = means = differences = squared_means = squared_differences = ZERO
@@ -50,9 +53,12 @@ def _compare(n: int, row: int, left: int, width: int, scratch: Array, warped: Ar
         common = (cell_sum(scratch, 2, i) - cell_sum(scratch, 1, i) ** 2 / (count + f32(1e-6))) * f32(1 / 16)
         apart = (cell_sum(scratch, 4, i) - cell_sum(scratch, 3, i) ** 2 / (count + f32(1e-6))) * f32(1 / 64)
         limit = ONE / (ONE + common + apart)  # one bright speck must not speak for its surroundings
+        contrasts = abs(levels[n, 1, row, x]), abs(levels[n, 3, row, x])
+        if smaller(contrasts[0], contrasts[1]) < BLANK * larger(contrasts[0], contrasts[1]):
+            common = apart
         cells[n, SEEN, row, x] = count * f32(1 / 16)
         cells[n, AGREEMENT, row, x], cells[n, DISAGREEMENT, row, x] = (common - apart) * limit, apart * limit
-        cells[n, POWER, row, x] = abs(common + apart) * levels[n, 1, row, x] * levels[n, 3, row, x]
+        cells[n, POWER, row, x] = abs(common + apart) * contrasts[0] * contrasts[1]
 
 
 @kernel(tile=512, scratch=(1, 512))
@@ -133,17 +139,24 @@ def _gap_window(crowding: Array, n: int) -> tuple[int, Real]:
     return 0 if share > f32(0.75) else 1 if share > f32(0.25) else 2, GAP_SHARE * share
 
 
+@inline
+def _unlike(cells: Array, n: int, row: int, x: int, least: Real) -> bool:
+    agreement, disagreement = cells[n, AGREEMENT, row, x], cells[n, DISAGREEMENT, row, x]
+    return agreement < least * (agreement + disagreement + disagreement)
+
+
 @kernel()
 def _find_gaps(
-    n: int, row: int, left: int, width: int, scratch: Array, windows: Array, middle: Array, crowding: Array, gaps: Array
+    n: int, row: int, left: int, width: int, scratch: Array, windows: Array, near: Array, middle: Array, crowding: Array, gaps: Array
 ) -> None:
     window, least = _gap_window(crowding, n)
     for i in lanes(width):
         x = left + i
         empty = windows[window, n, 0, row, x] < least * windows[window, n, 1, row, x]
         empty |= windows[2, n, 0, row, x] < LEAST_MATCHED * windows[2, n, 1, row, x]
-        agreement, disagreement = middle[n, AGREEMENT, row, x], middle[n, DISAGREEMENT, row, x]
-        unlike = agreement < LEAST_CORRELATION * (agreement + disagreement + disagreement)
+        # The narrow window holds too few particles to judge by, unless it is full of ones that do not match.
+        crowded = near[n, DISAGREEMENT, row, x] > CROWDED * near[n, SEEN, row, x]
+        unlike = _unlike(middle, n, row, x, LEAST_CORRELATION) | (crowded & _unlike(near, n, row, x, LEAST_NEARBY))
         gaps[n, 0, row, x] = ONE if empty | unlike else ZERO
 
 
@@ -158,9 +171,11 @@ def _judge(
         # A window is empty only well inside a gap, so the gap is grown back out to where the matched cells begin.
         thin = windows[0, n, 0, row, x] < f32(4.5) * least * windows[0, n, 1, row, x]
         in_gap = (gaps[n, 0, row, x] > ZERO) | ((beside[window, n, 0, row, x] > f32(0.05)) & thin)
+        in_gap |= beside[2, n, 0, row, x] > ISLAND
         unseen = near[n, SEEN, row, x] < f32(0.1)
-        why = HIDDEN if _badly_lit(near, levels, sums, n, row, x, DARK) & ~unseen else FAILED
-        status[n, row, x] = why if in_gap | unseen else MEASURED
+        cliff = levels[n, 1, row, x] < ZERO
+        why = HIDDEN if cliff | (_badly_lit(near, levels, sums, n, row, x, DARK) & ~unseen) else FAILED
+        status[n, row, x] = why if in_gap | unseen | cliff else MEASURED
 
 
 def _windows(work: Workspace, name: str, planes: Array) -> Array:
@@ -184,6 +199,6 @@ def judge_support(work: Workspace, warped: Array, information: Array, potentials
     _drop_still(grid, potentials, cells, levels, sums, matched)
     windows = _windows(work, "matched windows", matched)
     _sum_crowding.sum(crowding, 0, (2 * pairs, rows, columns), matched, windows[2])
-    _find_gaps(grid, windows, middle, crowding, gaps)
+    _find_gaps(grid, windows, near, middle, crowding, gaps)
     _judge(grid, gaps, _windows(work, "gap windows", gaps), windows, near, levels, sums, crowding, status)
     return status

@@ -14,7 +14,7 @@ RIM = 2  # zeros around the warped images, for the filters that read them
 CURVATURE = f32(0.042)
 TILE = 64
 # Rows of the scratch space.
-SAMPLES, RIGHT, DOWN, TALL, FRACTION, CORNER, COLUMNS = 0, 4, 5, 6, 10, 11, 12
+SAMPLES, TALL, FRACTION, CORNER, RIGHT, DOWN, COLUMNS = 0, 4, 8, 9, 10, 11, 12
 SCRATCH = COLUMNS + 1, CELL * TILE + 16
 
 
@@ -61,7 +61,7 @@ def resample(scratch: Array, pixels: Array, stride: int, n: int, pulse: int, row
     sync()
 
 
-@kernel(tile=TILE, scratch=SCRATCH)
+@kernel(tile=TILE, scratch=SCRATCH, weight=10)
 def _warp(
     n: int, row: int, left: int, width: int, scratch: Array,
     pixels: Array, stride: int, potentials: Array, warped: Array, reach: float,

@@ -1,0 +1,73 @@
+"""Runs each engine on a device and on the CPU, compares their results and times them. It needs no data."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from lumipiv.imaging import flows
+from lumipiv.imaging.camera import photograph
+from lumipiv.planar.estimator import estimate
+from lumipiv.planar.field import Settings
+
+PLANAR = {
+    "fast": Settings(preset="fast"),
+    "balanced": Settings(),
+    "best": Settings(preset="best"),
+    "correlation": Settings(method="correlation"),
+}
+PLANAR_TOLERANCE = 0.01  # px
+MOST_OUTLIERS = 0.005  # the share of values that may differ by more, as a vector at the edge of a shadow can
+
+
+@dataclass(frozen=True)
+class Check:
+    """One piece of work. An engine joins the comparison by adding its own to `checks`."""
+
+    name: str
+    run: Callable[[str], np.ndarray]  # from a device to the values to compare, starting and ending in main memory
+    items: int  # how many pairs, steps or images one run makes
+    tolerance: float
+
+
+@dataclass(frozen=True)
+class Comparison:
+    name: str
+    typical_difference: float
+    outliers: float
+    cpu_rate: float  # items a second
+    device_rate: float
+    agrees: bool
+
+
+def _planar(frames: np.ndarray, mask: np.ndarray, settings: Settings, device: str) -> np.ndarray:
+    fields = estimate(frames, settings, mask=mask, device=device)
+    return np.concatenate([fields.displacement, fields.std], axis=1)
+
+
+def checks(shape: tuple[int, int], pairs: int) -> Iterator[Check]:
+    rows, columns = np.indices(shape)
+    body = np.hypot(rows - shape[0] / 2, columns - shape[1] / 4) < min(shape) / 10
+    flow = flows.eddies(shape, np.random.default_rng(0), 1.5, 40) + flows.uniform(shape, 5, -1)
+    frames = np.array([photograph(flow, seed=seed, lighting=~body) for seed in range(pairs)])
+    for name, settings in PLANAR.items():
+        run = partial(_planar, frames, body[None, None], settings)
+        yield Check(f"planar {name}, {shape[1]} x {shape[0]}", run, pairs, PLANAR_TOLERANCE)
+
+
+def _timed(check: Check, device: str) -> tuple[np.ndarray, float]:
+    check.run(device)  # compiles
+    start = time.perf_counter()
+    values = check.run(device)
+    return values, check.items / (time.perf_counter() - start)
+
+
+def compare(check: Check, device: str) -> Comparison:
+    (expected, cpu_rate), (found, device_rate) = _timed(check, "cpu"), _timed(check, device)
+    compared = ~(np.isnan(expected) & np.isnan(found))
+    differences = np.nan_to_num(abs(found - expected)[compared], nan=np.inf)
+    outliers = float((differences > check.tolerance).mean())
+    typical = float(np.median(differences))
+    return Comparison(check.name, typical, outliers, cpu_rate, device_rate, outliers <= MOST_OUTLIERS)
