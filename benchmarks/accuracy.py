@@ -49,7 +49,9 @@ def run(seed: int) -> None:
     for name, (truth, camera) in scenes(seed).items():
         frames = photograph(truth, camera, seed=seed)
         fields = {preset: lumipiv.measure(tuple(frames), preset=preset) for preset in ("fast", "balanced", "best")}
-        misses = {preset: np.array([field.u, -field.v])[:, ::-1] - at_vectors(truth) for preset, field in fields.items()}
+        misses = {
+            preset: np.array([field.u, -field.v])[:, ::-1] - at_vectors(truth) for preset, field in fields.items()
+        }
         stated = np.array([fields["balanced"].u_std, fields["balanced"].v_std])[:, ::-1]
         usual = mean_error(at_vectors(peers.openpiv(frames, **peers.OPENPIV_DEFAULTS) - truth))
         best, tuning = min((mean_error(at_vectors(peer(frames) - truth)), key) for key, peer in peers.TUNED.items())

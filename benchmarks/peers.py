@@ -73,7 +73,8 @@ OPENPIV_DEFAULTS = {"windows": (64, 32, 16), "overlap": 0.5, "smoothing": False}
 PASSES = (64, 64, 64), (64, 64, 32, 32), (64, 32, 24, 24), (64, 32, 16, 16), (64, 32, 16, 12, 12)
 
 TUNED: dict[str, Peer] = {f"OpenPIV {windows[-1]}": partial(openpiv, windows=windows) for windows in PASSES} | {
-    f"DIS {patch}": partial(dis, patch=patch, smoothness=smoothness) for patch, smoothness in ((8, 20), (12, 60), (21, 60))
+    f"DIS {patch}": partial(dis, patch=patch, smoothness=smoothness)
+    for patch, smoothness in ((8, 20), (12, 60), (21, 60))
 }
 # Each peer's own output, with DIS cut down to about the error of OpenPIV's defaults.
 QUICK: dict[str, Peer] = {

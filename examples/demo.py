@@ -38,7 +38,12 @@ tifffile.imwrite(folder / "body.tif", body.astype(np.uint8) * 255)
 
 # The body is given as a mask. The shadow and the glare are found from the images.
 result = lumipiv.measure(
-    folder / "recording", dt="500us", scale="10px/mm", mask=folder / "body.tif", output=folder / "run.nc", overwrite=True
+    folder / "recording",
+    dt="500us",
+    scale="10px/mm",
+    mask=folder / "body.tif",
+    output=folder / "run.nc",
+    overwrite=True,
 )
 lumipiv.plot(result, ["speed", "vorticity", "uncertainty", "status"], output=folder / "run.png", overwrite=True)
 

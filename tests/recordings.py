@@ -5,9 +5,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
+from PIL import Image
+
 from lumipiv.imaging import camera, flows
 from lumipiv.planar.field import Status
-from PIL import Image
 
 SHAPE = (96, 128)
 LABORATORY = Path(__file__).parents[2] / "shared" / "data" / "planar"

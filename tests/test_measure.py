@@ -1,14 +1,15 @@
 import json
 
-import lumipiv
 import numpy as np
 import pytest
 import xarray as xr
+from recordings import SHAPE, ab_names, assert_moves, bursts, drift, write
+
+import lumipiv
 from lumipiv import LumipivError
 from lumipiv.imaging import camera, flows
 from lumipiv.job import Job
 from lumipiv.planar.field import Status
-from recordings import SHAPE, ab_names, assert_moves, bursts, drift, write
 
 
 def test_a_pair_gives_a_field_with_y_upward():

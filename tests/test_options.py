@@ -3,6 +3,7 @@ import json
 
 import numpy as np
 import pytest
+
 from lumipiv import LumipivError, units
 from lumipiv.options import check_options
 

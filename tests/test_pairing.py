@@ -1,13 +1,14 @@
 """Numbered frames are paired as the images show, and never across the wrong delay."""
 
-import lumipiv
 import numpy as np
 import pytest
+from recordings import SHAPE, ab_names, assert_moves, at_times, bursts, drift, indices, write
+
+import lumipiv
 from lumipiv import LumipivError
 from lumipiv.imaging import camera
 from lumipiv.lost_frames import wrong_delays
 from lumipiv.planar.field import Status
-from recordings import SHAPE, ab_names, assert_moves, at_times, bursts, drift, indices, write
 
 
 def pulse_times(pairs, short=1, period=4):

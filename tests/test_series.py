@@ -8,14 +8,15 @@ import subprocess
 import sys
 import tracemalloc
 
-import lumipiv
 import numpy as np
 import pytest
 import xarray as xr
+from recordings import ab_names, bursts, drift, names_in, write
+
+import lumipiv
 from lumipiv import LumipivError
 from lumipiv.io.parts import Parts
 from lumipiv.job import Job
-from recordings import ab_names, bursts, drift, names_in, write
 
 
 @pytest.fixture

@@ -1,8 +1,8 @@
 """Trains the planar estimator's two networks on generated scenes, and writes the weights that ship.
 
 The first network is trained through the estimator itself: after each solve that it steered, one more solve (the
-adjoint) gives the slope of the field's error with respect to every tile's prior. The second is then fitted to the errors
-that are left, and to the difference between two recordings of the same flow, which is the noise.
+adjoint) gives the slope of the field's error with respect to every tile's prior. The second is then fitted to the
+errors that are left, and to the difference between two recordings of the same flow, which is the noise.
 """
 
 import argparse
@@ -34,9 +34,9 @@ def measure(scene: Scene, take: int, preset: Preset, weights: network.Weights, w
     return estimate_dense(work, scene.frames[take : take + 1], None, solid, PLANS[preset], weights, watch)
 
 
-def present_field(solver: Solver) -> np.ndarray:
-    rows, columns = solver.levels[solver.finest].cells
-    stream, potential = solver.potentials(solver.finest)[0, :2]
+def field_on(solver: Solver, level: int) -> np.ndarray:
+    rows, columns = solver.levels[level].cells
+    stream, potential = solver.potentials(level)[0, :2]
 
     def slope(plane: np.ndarray, axis: int) -> np.ndarray:
         sloped = ndimage.correlate1d(ndimage.correlate1d(plane, SLOPE[CENTRE], axis), VALUE[CENTRE], 1 - axis)
@@ -53,7 +53,7 @@ def coarsened(planes: np.ndarray, factor: int) -> np.ndarray:
 def prior_slope(scene: Scene, fit: Fit) -> tuple[float, np.ndarray]:
     """The mean error, and about the slope of its logarithm with respect to the prior."""
     solver, finest = fit.solver, fit.solver.finest
-    miss = present_field(solver) - coarsened(scene.truth, 2**finest)
+    miss = field_on(solver, finest) - coarsened(scene.truth, 2**finest)
     scored = coarsened(scene.scored, 2**finest)
     size = np.hypot(*miss) + 1e-6
     error = float((size.clip(0, 1) * scored).sum() / scored.sum())
@@ -109,7 +109,9 @@ def train_prior(model: Perceptron, others: network.Weights, scenes: list[Scene],
             errors.clear()
 
 
-def error_samples(scene: Scene, preset: Preset, weights: network.Weights, rng: np.random.Generator) -> list[torch.Tensor]:
+def error_samples(
+    scene: Scene, preset: Preset, weights: network.Weights, rng: np.random.Generator
+) -> list[torch.Tensor]:
     """For some tiles: the features, the stage, and one vector's error and noise."""
     fits: list[Fit] = []
     other, fields = (measure(scene, take, preset, weights, fits.append) for take in (0, 1))
@@ -160,14 +162,14 @@ def train(scenes: list[Scene], steps: int, output: Path) -> None:
     prior = Perceptron("prior", stages, [level - part for level in (-7, -3, 0, 2, 4, 5) for part in (0, 2)])
     error = Perceptron("error", len(PLANS), [-5, -5, -6, -6])
     train_prior(prior, error.weights(), scenes, steps)
-    train_error(error, prior.weights(), scenes, 4 * steps)
+    train_error(error, prior.weights(), scenes, 3 * steps)
     save_file(prior.weights() | error.weights(), output)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scenes", type=int, default=3000)
-    parser.add_argument("--steps", type=int, default=4000)
+    parser.add_argument("--steps", type=int, default=6000)
     parser.add_argument("--output", type=Path, default=network.WEIGHTS)
     arguments = parser.parse_args()
     train([random_scene(seed) for seed in range(arguments.scenes)], arguments.steps, arguments.output)

@@ -1,13 +1,14 @@
 import json
 
-import lumipiv
 import numpy as np
 import pytest
+from PIL import Image
+from recordings import SHAPE, ab_names, bursts, drift, write
+
+import lumipiv
 from lumipiv import LumipivError
 from lumipiv.analysis.derivatives import vorticity
 from lumipiv.imaging import camera, flows
-from PIL import Image
-from recordings import SHAPE, ab_names, bursts, drift, write
 
 
 @pytest.fixture(scope="module")

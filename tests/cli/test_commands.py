@@ -4,12 +4,13 @@ import re
 import subprocess
 import sys
 
-import lumipiv
 import pytest
 import xarray as xr
+from recordings import ab_names, bursts, drift, names_in, write
+
+import lumipiv
 from lumipiv.job import Job
 from lumipiv.options import Options
-from recordings import ab_names, bursts, drift, names_in, write
 
 
 @pytest.fixture

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 import tifffile
 import xarray as xr
+from recordings import LABORATORY, SHAPE, ab_names, assert_moves, bursts, drift, needs_laboratory, write
+
 from lumipiv.analysis.derivatives import vorticity
 from lumipiv.imaging import camera, flows
 from lumipiv.planar.field import Status
-from recordings import LABORATORY, SHAPE, ab_names, assert_moves, bursts, drift, needs_laboratory, write
 
 
 @pytest.fixture

@@ -5,10 +5,11 @@ import imagecodecs
 import numpy as np
 import pytest
 import tifffile
-from lumipiv.io.frames import FileFrames
-from lumipiv.io.images import UnreadableFrame, count_pages
 from PIL import Image
 from recordings import drift
+
+from lumipiv.io.frames import FileFrames
+from lumipiv.io.images import UnreadableFrame, count_pages
 
 FRAME = drift()[0]
 DEEP = FRAME.astype(np.uint16) * 15 + 7  # 12 bits, with low bits that matter

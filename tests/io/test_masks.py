@@ -1,14 +1,15 @@
 import json
 
-import lumipiv
 import numpy as np
 import pytest
 import tifffile
+from recordings import SHAPE, ab_names, bursts, drift, write
+
+import lumipiv
 from lumipiv import LumipivError
 from lumipiv.io.masks import Exclusion
 from lumipiv.io.sources import Pair
 from lumipiv.planar.field import Status
-from recordings import SHAPE, ab_names, bursts, drift, write
 
 CORNER = np.zeros(SHAPE, bool)
 CORNER[:32, :48] = True  # the top left, as seen

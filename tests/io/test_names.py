@@ -2,6 +2,7 @@ import random
 from pathlib import Path
 
 import pytest
+
 from lumipiv import LumipivError
 from lumipiv.io.names import families
 

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
+from matplotlib.path import Path as Outline
+
 from lumipiv import LumipivError
 from lumipiv.io import polygons
-from matplotlib.path import Path as Outline
 
 TRIANGLE = [[10.5, 20], [90, 20], [50, 70]]
 

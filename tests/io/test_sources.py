@@ -1,10 +1,11 @@
-import lumipiv
 import numpy as np
 import pytest
 import tifffile
+from recordings import ab_names, drift, write
+
+import lumipiv
 from lumipiv import LumipivError
 from lumipiv.io.sources import find_source
-from recordings import ab_names, drift, write
 
 FRAME = drift()[0]
 

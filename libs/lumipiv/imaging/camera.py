@@ -43,7 +43,7 @@ def render(shape: tuple[int, int], centres: np.ndarray, peaks: np.ndarray, diame
 
 def photograph(
     displacement: np.ndarray,
-    camera: Camera = Camera(),  # noqa: B008 (it is frozen)
+    camera: Camera = Camera(),
     *,
     frames: int = 2,
     seed: int = 0,

@@ -55,7 +55,9 @@ def _on_device(function: Any) -> Any:
 
 
 def _with_device_helpers(function: Any) -> Any:
-    return rebound(function, **{name: _on_device(used) for name, used in globals_used(function).items() if is_ours(used)})
+    return rebound(
+        function, **{name: _on_device(used) for name, used in globals_used(function).items() if is_ours(used)}
+    )
 
 
 def _add_up(share: Any, shares: Array) -> Any:

@@ -45,5 +45,7 @@ class Kernel:
         return cuda.launcher(self.body, self.tile, self.scratch)
 
 
-def kernel(*, tile: int = 1024, scratch: tuple[int, int] = (1, 1), weight: int = 1) -> Callable[[Callable[..., Any]], Kernel]:
+def kernel(
+    *, tile: int = 1024, scratch: tuple[int, int] = (1, 1), weight: int = 1
+) -> Callable[[Callable[..., Any]], Kernel]:
     return lambda body: Kernel(body, tile, scratch, weight)

@@ -27,7 +27,9 @@ def _element(context: Any, builder: Any, signature: Any, arguments: Any, first: 
     values = cgutils.unpack_tuple(builder, arguments[first + 1])
     indices = [context.cast(builder, value, kind, types.intp) for value, kind in zip(values, index_types, strict=True)]
     array = context.make_array(array_type)(context, builder, arguments[first])
-    return cgutils.get_item_pointer(context, builder, array_type, array, indices, wraparound=False, boundscheck=context.enable_boundscheck)
+    return cgutils.get_item_pointer(
+        context, builder, array_type, array, indices, wraparound=False, boundscheck=context.enable_boundscheck
+    )
 
 
 @lower_builtin(operator.getitem, ForwardArray, types.BaseTuple)

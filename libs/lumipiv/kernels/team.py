@@ -56,6 +56,12 @@ def smaller(first: Any, second: Any) -> Any:
 
 
 @inline
+def sum_of_four(scratch: Array, row: int, group: int) -> Real:
+    at = 4 * group
+    return scratch[row, at] + scratch[row, at + 1] + scratch[row, at + 2] + scratch[row, at + 3]
+
+
+@inline
 def rough_log2(value: Real) -> Real:
     """Exact at powers of two and straight between them: a float's own bits, so it vectorises."""
     return f32(f32(value).view(np.int32)) * f32(2.0**-23) - f32(127)
@@ -76,7 +82,7 @@ def tiling(columns: int, most: int) -> tuple[int, int]:
 
 
 def mix_rows(
-    target: Array, to: tuple[int, int], source: Array, at: tuple[int, int], stride: int, weights: tuple[Real, ...]
+    target: Array, to: tuple[int, int], source: Array, at: tuple[int, Any], stride: int, weights: tuple[Real, ...]
 ) -> None:
     """Writes four neighbouring values, each a weighted sum of four that lie `stride` apart.
 

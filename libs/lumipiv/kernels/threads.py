@@ -77,6 +77,8 @@ def in_parallel(typing: Any, pool: Any, function: Any, chunks: Any, task: Any) -
         context.call_internal_no_propagate(inner, compiled.fndesc, called, values)
         inner.ret_void()
 
-        _call_address(builder, arguments[0], [builder.ptrtoint(entry, WORD), arguments[2], builder.ptrtoint(stored, WORD)])
+        _call_address(
+            builder, arguments[0], [builder.ptrtoint(entry, WORD), arguments[2], builder.ptrtoint(stored, WORD)]
+        )
 
     return types.void(types.int64, function, types.int64, task), generate

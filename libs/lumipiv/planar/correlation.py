@@ -1,4 +1,4 @@
-"""The conventional method, for comparison: FFT cross-correlation in passes, with window deformation and a median test."""
+"""The conventional method: FFT cross-correlation in passes, with window deformation and a median test."""
 
 import math
 
@@ -26,7 +26,7 @@ HALF_AMPLITUDE = 1.66  # the wavelength, in windows, that a mean over a window h
 
 
 def _peaks(windows: Tensor) -> Tensor:
-    """From (2, M, w, w), NaN where unseen: the shift across and down, the peak's height, and the shift's two variances."""
+    """From (2, M, w, w), NaN where unseen: the shift across and down, the peak's height, and two variances."""
     size = windows.shape[-1]
     gaps = windows.sum(0)
     seen = gaps == gaps
@@ -114,7 +114,7 @@ def _measure_pair(work: Workspace, image: Array, shape: tuple[int, int], setting
     return steps, found[3:].sqrt()
 
 
-def _support(work: Workspace, image: Array, levels: Array, shape: tuple[int, int], guides: Tensor) -> np.ndarray:
+def _support(work: Workspace, image: Array, lighting: Array, shape: tuple[int, int], guides: Tensor) -> np.ndarray:
     """Judges fields, given on the cells of `support.LEVEL`, by the dense method's test for shadow and glare."""
     pairs, _, rows, columns = guides.shape
     solver = Solver(work, pairs, *shape)
@@ -130,7 +130,7 @@ def _support(work: Workspace, image: Array, levels: Array, shape: tuple[int, int
     potentials = solver.potentials(support.LEVEL)
     warped = warp(work, halve(work, image), potentials, level.cells, support.LEVEL)
     evidence = gather_evidence(work, warped, level, 2.0**support.LEVEL)
-    return work.download(support.judge_support(work, warped, evidence.information, potentials, levels))
+    return work.download(support.judge_support(work, warped, evidence.information, potentials, lighting))
 
 
 def estimate_by_correlation(
@@ -138,7 +138,7 @@ def estimate_by_correlation(
 ) -> Fields:
     pairs, _, height, width = frames.shape
     size, spacing, cell = settings.windows[-1], settings.spacing, CELL << support.LEVEL
-    image, levels = prepare(work, frames, background, excluded)
+    image, lighting = prepare(work, frames, background, excluded)
     sharp = sharpen(work, image, 0.2)
     results = [_measure_pair(work, sharp[n : n + 1], (height, width), settings) for n in range(pairs)]
     steps, noise = (torch.stack(parts) for parts in zip(*results, strict=True))
@@ -147,7 +147,7 @@ def estimate_by_correlation(
     centres = [torch.arange(0, side, cell, device=work.device) + (cell - 1) / 2 for side in (height, width)]
     guides = torch.stack([_interpolated(part, size, spacing, *centres) for part in filled])
     rows, columns = (settings.centres(side).astype(int) // cell for side in (height, width))
-    status = _support(work, image, levels, (height, width), guides)[:, rows][:, :, columns]
+    status = _support(work, image, lighting, (height, width), guides)[:, rows][:, :, columns]
     status[(status == Status.MEASURED) & steps[:, 0].isnan().cpu().numpy()] = Status.FAILED
 
     # A mean over a window misses a 24th of the curvature times its side squared, and `_smoothed` a quarter of it times

@@ -36,11 +36,11 @@ class Plan:
 
 
 _REACH = Pass(2, 0, 3), *[Pass(1, 0, 3)] * 3
-_DETAIL = Pass(1, 0.2, 8, (1,)), Pass(0, 0.15, 12, (2,)), Pass(0, 0.4, 24, (3,))
+_DETAIL = Pass(1, 0.2, 8, (1,)), Pass(0, 0.15, 10, (2,)), Pass(0, 0.4, 14, (3,)), Pass(0, 0.4, 20, (4,))
 PLANS: dict[Preset, Plan] = {
     "fast": Plan(5, (Pass(1, 0, 4), Pass(1, 0, 4), Pass(0, 0, 6, (0,), coarse=True)), 0),
     "balanced": Plan(6, (*_REACH, *_DETAIL), 1),
-    "best": Plan(6, (*_REACH, Pass(1, 0, 6), *_DETAIL, Pass(0, 0.4, 30, (4,)), Pass(0, 0.4, 30, (4, 4))), 2),
+    "best": Plan(6, (*_REACH, Pass(1, 0, 6), *_DETAIL, Pass(0, 0.4, 30, (5,)), Pass(0, 0.4, 30, (5, 5))), 2),
 }
 
 # log2 of each level's variance while the frames are still being brought together, from level 1: loose, like turbulence.
@@ -73,7 +73,7 @@ def estimate_dense(
 ) -> Fields:
     """`watch` is shown every solve that a network steered, which is how the networks are trained."""
     pairs, _, height, width = frames.shape
-    image, levels = prepare(work, frames, background, excluded)
+    image, lighting = prepare(work, frames, background, excluded)
     images = [image, half := halve(work, image), halve(work, half)]
 
     solver = Solver(work, pairs, height, width)
@@ -104,5 +104,5 @@ def estimate_dense(
 
     features = describe(work, solver)
     errors = perceive(work, weights, "error", plan.error_stage, features)
-    judged = support.judge_support(work, *halves, solver.potentials(support.LEVEL), levels)
+    judged = support.judge_support(work, *halves, solver.potentials(support.LEVEL), lighting)
     return report(work, (height, width), solver.finest, solver.potentials(0), prior, features, errors, judged)

@@ -2,6 +2,7 @@
 
 import logging
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -51,9 +52,9 @@ def _torch_sees_a_gpu() -> bool:
     return torch.cuda.is_available()
 
 
-def _plain(array: np.ndarray | None, dtype: type | None = None) -> np.ndarray:
+def _plain(array: np.ndarray | None, dtype: Any = None) -> Any:
     """Each other memory layout, and a read-only array, would compile the kernels again."""
-    return array if array is None else np.require(array, dtype, "CWE")  # type: ignore[return-value]
+    return array if array is None else np.require(array, dtype, ["C", "W", "E"])
 
 
 def _at_vectors(region: np.ndarray, settings: Settings) -> np.ndarray:
@@ -61,7 +62,7 @@ def _at_vectors(region: np.ndarray, settings: Settings) -> np.ndarray:
     for axis in 2, 3:
         centres = settings.centres(region.shape[axis])
         region = region.take(np.floor(centres).astype(int), axis) | region.take(np.ceil(centres).astype(int), axis)
-    return region.any(axis=1)
+    return np.logical_or.reduce(region, axis=1)
 
 
 def _withdraw(fields: Fields, where: np.ndarray, status: Status) -> None:

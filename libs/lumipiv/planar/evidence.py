@@ -2,7 +2,7 @@
 
 from lumipiv.kernels.filters import blur
 from lumipiv.kernels.kernel import kernel
-from lumipiv.kernels.team import HALF, ZERO, Array, Real, f32, inline, lanes, sync
+from lumipiv.kernels.team import HALF, ZERO, Array, Real, f32, inline, lanes, sum_of_four, sync
 from lumipiv.kernels.workspace import Workspace
 from lumipiv.planar.field import CELL
 from lumipiv.planar.solver import Evidence, Level, store_pull
@@ -74,16 +74,11 @@ def _sum_cells(
     _add_line(scratch, 3, count)
     for k in range(5):
         for i in lanes(width):
-            sums[n, k, row, left + i] = cell_sum(scratch, SUMS + k, i)
+            sums[n, k, row, left + i] = sum_of_four(scratch, SUMS + k, i)
     for i in lanes(width):
-        sums[n, 5, row, left + i] = cell_sum(scratch, LIGHT, i) * f32(1 / CELL**2)
+        sums[n, 5, row, left + i] = sum_of_four(scratch, LIGHT, i) * f32(1 / CELL**2)
     for i in lanes(width):
-        mismatch[n, 0, row, left + i] = cell_sum(scratch, SUMS + 5, i) * f32(1 / CELL**2)
-
-
-@inline
-def cell_sum(scratch: Array, row: int, cell: int) -> Real:
-    return scratch[row, 4 * cell] + scratch[row, 4 * cell + 1] + scratch[row, 4 * cell + 2] + scratch[row, 4 * cell + 3]
+        mismatch[n, 0, row, left + i] = sum_of_four(scratch, SUMS + 5, i) * f32(1 / CELL**2)
 
 
 @kernel(tile=512, scratch=(1, 512))
@@ -137,7 +132,9 @@ def _merge_cells(
             for i in lanes(min(width, columns // 2 - left)):
                 x = 2 * (left + i)
                 scratch[c, i] += fine_information[n, c, y, x] + fine_information[n, c, y, x + 1]
-                scratch[3 + c, i] += fine_pull[n, c, MARGIN + y, MARGIN + x] + fine_pull[n, c, MARGIN + y, MARGIN + x + 1]
+                scratch[3 + c, i] += (
+                    fine_pull[n, c, MARGIN + y, MARGIN + x] + fine_pull[n, c, MARGIN + y, MARGIN + x + 1]
+                )
         for i in lanes(width):
             information[n, c, row, left + i] = scratch[c, i]
     for i in lanes(width):

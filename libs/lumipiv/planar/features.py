@@ -7,7 +7,7 @@ down. Each is averaged over a tile and over three wider windows.
 
 from lumipiv.kernels.filters import blur
 from lumipiv.kernels.kernel import kernel
-from lumipiv.kernels.team import ZERO, Array, f32, inline, lanes, sync
+from lumipiv.kernels.team import ZERO, Array, f32, lanes, sum_of_four, sync
 from lumipiv.kernels.workspace import Workspace
 from lumipiv.planar.solver import COEFFICIENT, FORCE, INFORMATION, PRIOR_CELLS, STEERED, Solver
 from lumipiv.planar.spline import PAD
@@ -19,7 +19,9 @@ TILE = 128
 
 
 @kernel(tile=TILE, scratch=(4, PRIOR_CELLS * TILE), weight=4)
-def _pool_level(n: int, row: int, left: int, width: int, scratch: Array, state: Array, depth: int, pooled: Array) -> None:
+def _pool_level(
+    n: int, row: int, left: int, width: int, scratch: Array, state: Array, depth: int, pooled: Array
+) -> None:
     span = max(PRIOR_CELLS >> depth, 1)
     top, start = PAD + (PRIOR_CELLS * row >> depth), PRIOR_CELLS * left >> depth
     count = (PRIOR_CELLS * (left + width - 1) >> depth) + span - start
@@ -36,7 +38,7 @@ def _pool_level(n: int, row: int, left: int, width: int, scratch: Array, state: 
     for c in range(4):
         if depth == 0:
             for i in lanes(width):
-                pooled[n, c, row, left + i] = _four(scratch, c, i) * f32(1 / 16)
+                pooled[n, c, row, left + i] = sum_of_four(scratch, c, i) * f32(1 / 16)
         elif depth == 1:
             for i in lanes(width):
                 pooled[n, 4 + c, row, left + i] = (scratch[c, 2 * i] + scratch[c, 2 * i + 1]) * f32(1 / 4)
@@ -45,13 +47,10 @@ def _pool_level(n: int, row: int, left: int, width: int, scratch: Array, state: 
                 pooled[n, 4 * depth + c, row, left + i] = scratch[c, (left + i >> depth - 2) - start]
 
 
-@inline
-def _four(scratch: Array, row: int, group: int) -> Array:
-    return scratch[row, 4 * group] + scratch[row, 4 * group + 1] + scratch[row, 4 * group + 2] + scratch[row, 4 * group + 3]
-
-
 @kernel(tile=TILE, scratch=(1, PRIOR_CELLS * TILE))
-def _pool_information(n: int, row: int, left: int, width: int, scratch: Array, information: Array, pooled: Array) -> None:
+def _pool_information(
+    n: int, row: int, left: int, width: int, scratch: Array, information: Array, pooled: Array
+) -> None:
     top, start = PRIOR_CELLS * row, PRIOR_CELLS * left
     for c in range(2):
         for i in lanes(PRIOR_CELLS * width):
@@ -61,7 +60,7 @@ def _pool_information(n: int, row: int, left: int, width: int, scratch: Array, i
                 scratch[0, i] += information[n, 2 * c, y, start + i]
         sync()
         for i in lanes(width):
-            pooled[n, ACROSS + c, row, left + i] = _four(scratch, 0, i) * f32(1 / 16) + f32(1e-3)
+            pooled[n, ACROSS + c, row, left + i] = sum_of_four(scratch, 0, i) * f32(1 / 16) + f32(1e-3)
         sync()
 
 

@@ -3,95 +3,14 @@
 A prepared image is (N, 2, rows, columns), with `BORDER` pixels of NaN around it.
 """
 
-import math
-
 import numpy as np
 
-from lumipiv.kernels.filters import blur
 from lumipiv.kernels.kernel import kernel
-from lumipiv.kernels.team import HALF, NAN, ONE, TWO, ZERO, Array, Real, clamp, f32, inline, lanes, larger, smaller, sync
+from lumipiv.kernels.team import HALF, NAN, ONE, TWO, ZERO, Array, Real, clamp, f32, inline, lanes, sync
 from lumipiv.kernels.workspace import Workspace
+from lumipiv.planar.lighting import BLOCK, BORDER, CONTRAST, FLOOR, load
 
-BORDER = 4
-BLOCK = 8  # the floor and the contrast are taken in blocks of this many pixels
-HUGE = f32(1e15)  # a larger value's square could overflow, so it counts as missing
-CLIFF = f32(4)  # a floor that changes by this many contrasts is the edge of glare or a body, which would drag the flow
 SOFT_LIMIT = f32(1 / 70)  # over the brightest value that is kept: one huge particle must not outvote the rest
-
-
-@kernel(tile=32, scratch=(BLOCK + 4, 32 * BLOCK), weight=20)
-def _load(
-    plane: int, row: int, left: int, width: int, scratch: Array,
-    frames: Array, background: Array, excluded: Array, image: Array, lowest: Array, texture: Array,
-) -> None:  # fmt: skip
-    """Copies a row of blocks into `image`, and finds each block's darkest 2 x 2 patch and its texture."""
-    n, pulse = plane >> 1, plane & 1
-    start = left * BLOCK
-    count = min(width * BLOCK, frames.shape[3] - start)
-    for line in range(BLOCK):
-        y = row * BLOCK + line
-        filled = count if y < frames.shape[2] else 0
-        for i in lanes(filled):
-            value = f32(frames[n, pulse, y, start + i])
-            scratch[line, i] = value if abs(value) < HUGE else NAN
-        if background.shape[2] > 1:
-            for i in lanes(filled):
-                scratch[line, i] -= background[0, pulse, y, start + i]
-        if excluded.shape[2] > 1:
-            pair, frame = n % excluded.shape[0], pulse % excluded.shape[1]
-            for i in lanes(filled):
-                scratch[line, i] += NAN if excluded[pair, frame, y, start + i] else ZERO
-        for i in lanes(filled):
-            image[n, pulse, BORDER + y, BORDER + start + i] = scratch[line, i]
-        for i in lanes(width * BLOCK - filled):
-            scratch[line, filled + i] = NAN
-    sync()
-    for i in lanes(width * BLOCK // 2):
-        low, squares, patches = HUGE, ZERO, ZERO
-        for half in range(2):
-            upper, lower = ZERO, ZERO
-            for line in range(2):
-                upper += scratch[4 * half + line, 2 * i] + scratch[4 * half + line, 2 * i + 1]
-                lower += scratch[4 * half + line + 2, 2 * i] + scratch[4 * half + line + 2, 2 * i + 1]
-            low = smaller(lower, smaller(upper, low))
-            step = upper - lower
-            squares += step * step if step == step else ZERO
-            patches += ONE if step == step else ZERO
-        scratch[BLOCK, i], scratch[BLOCK + 1, i], scratch[BLOCK + 2, i] = low, squares, patches
-    sync()
-    for i in lanes(width):
-        low, squares, patches = HUGE, ZERO, ZERO
-        for j in range(BLOCK // 2):
-            low = smaller(scratch[BLOCK, 4 * i + j], low)
-            squares += scratch[BLOCK + 1, 4 * i + j]
-            patches += scratch[BLOCK + 2, 4 * i + j]
-        lowest[n, pulse, 1 + row, 1 + left + i] = low * f32(1 / 4) if low < HUGE else NAN
-        texture[n, 2 * pulse, row, left + i] = squares * f32(1 / 32)
-        texture[n, 2 * pulse + 1, row, left + i] = patches
-
-
-@kernel()
-def _levels(
-    plane: int, row: int, left: int, width: int, scratch: Array, lowest: Array, texture: Array, levels: Array
-) -> None:
-    """The floor and the contrast at each block. The contrast is negative on a cliff."""
-    n, pulse = plane >> 1, plane & 1
-    for i in lanes(width):
-        x = left + i
-        total, weights, top, bottom = ZERO, f32(1e-20), -HUGE, HUGE
-        for down in range(3):
-            for across in range(3):
-                low = lowest[n, pulse, row + down, x + across]
-                weight = f32((1 + 3 * (down & 1)) * (1 + 3 * (across & 1)))
-                total += weight * low if low == low else ZERO
-                weights += weight if low == low else ZERO
-                top, bottom = larger(low, top), smaller(low, bottom)
-        floor = total / weights
-        variance = texture[n, 2 * pulse, row, x] / (texture[n, 2 * pulse + 1, row, x] + f32(1e-3))
-        levels[n, 2 * pulse, row, x] = floor
-        # In a flat region, rounding must not pass for texture.
-        contrast = math.sqrt(variance) + abs(floor) * f32(1e-4) + f32(1e-18)
-        levels[n, 2 * pulse + 1, row, x] = -contrast if top - bottom > CLIFF * contrast else contrast
 
 
 @inline
@@ -100,18 +19,18 @@ def _gain(contrast: Real) -> Real:
 
 
 @kernel(tile=512, scratch=(4, 512))
-def _normalise(plane: int, row: int, left: int, width: int, scratch: Array, image: Array, levels: Array) -> None:
-    """Applies the levels to the pixel rows between two rows of block centres."""
+def _normalise(plane: int, row: int, left: int, width: int, scratch: Array, image: Array, lighting: Array) -> None:
+    """Applies the lighting to the pixel rows between two rows of block centres."""
     n, pulse = plane >> 1, plane & 1
-    last = levels.shape[3] - 1
+    last = lighting.shape[3] - 1
     for side in range(2):
-        y = clamp(row - 1 + side, 0, levels.shape[2] - 1)
+        y = clamp(row - 1 + side, 0, lighting.shape[2] - 1)
         for i in lanes((width + BLOCK - 1) // BLOCK):
             x = min(left // BLOCK + i, last)
             before, after = max(x - 1, 0), min(x + 1, last)
-            floors = levels[n, 2 * pulse, y, before], levels[n, 2 * pulse, y, x], levels[n, 2 * pulse, y, after]
-            c = 2 * pulse + 1
-            gains = _gain(levels[n, c, y, before]), _gain(levels[n, c, y, x]), _gain(levels[n, c, y, after])
+            f, c = FLOOR + pulse, CONTRAST + pulse
+            floors = lighting[n, f, y, before], lighting[n, f, y, x], lighting[n, f, y, after]
+            gains = _gain(lighting[n, c, y, before]), _gain(lighting[n, c, y, x]), _gain(lighting[n, c, y, after])
             for j in range(BLOCK // 2):
                 away = (f32(j) + HALF) * f32(1 / BLOCK)
                 scratch[side, BLOCK * i + 3 - j] = floors[1] + away * (floors[0] - floors[1])
@@ -174,19 +93,12 @@ def size_of(image: Array) -> tuple[int, int]:
 def prepare(
     work: Workspace, frames: np.ndarray, background: np.ndarray | None, excluded: np.ndarray | None
 ) -> tuple[Array, Array]:
-    """The prepared image, and for each block the floor and contrast of the first pulse and of the second."""
+    """The prepared image, and the frames' lighting."""
     pairs, _, height, width = frames.shape
-    rows, columns = -(-height // BLOCK), -(-width // BLOCK)
     image = _image(work, "image", pairs, height, width)
-    lowest = work.array("lowest", pairs, 2, rows + 2, columns + 2, fill=np.nan)
-    texture, spare, levels = (work.array(name, pairs, 4, rows, columns) for name in ("texture", "spare", "levels"))
-    still = work.array("none", 1, 1, 1, 1) if background is None else work.upload(background[None])
-    unwanted = work.array("no mask", 1, 1, 1, 1, dtype=bool) if excluded is None else work.upload(excluded)
-    _load((2 * pairs, rows, columns), work.upload(frames), still, unwanted, image, lowest, texture)
-    blur(blur(texture, spare, 1), texture, 2)
-    _levels((2 * pairs, rows, columns), lowest, texture, levels)
-    _normalise((2 * pairs, rows + 1, width), image, levels)
-    return image, levels
+    lighting = load(work, frames, background, excluded, image)
+    _normalise((2 * pairs, lighting.shape[2] + 1, width), image, lighting)
+    return image, lighting
 
 
 def halve(work: Workspace, image: Array) -> Array:

@@ -22,7 +22,9 @@ TILE = 256
 STEPS_AN_OCTAVE = 2
 _wavelengths = 2 * 2 ** ((np.arange(8 * STEPS_AN_OCTAVE) + 0.5) / STEPS_AN_OCTAVE)
 _sizes = 2.0 ** np.arange(STEERED + 1)[:, None]
-SPECTRA = ((2 * np.pi * _sizes**2 / _wavelengths) ** 2 * np.sinc(_sizes / _wavelengths) ** (2 * ORDER)).astype(np.float32)
+SPECTRA = ((2 * np.pi * _sizes**2 / _wavelengths) ** 2 * np.sinc(_sizes / _wavelengths) ** (2 * ORDER)).astype(
+    np.float32
+)
 WAVELENGTHS = len(_wavelengths)
 
 
@@ -86,7 +88,9 @@ def _report(
             offset = 0 if phase < span // 2 else 1
             share = (f32(phase) + HALF) / f32(span) + HALF - f32(offset)
             for i in lanes(width // span + 1):
-                scratch[1, span * i + phase] = scratch[0, i + offset] + share * (scratch[0, i + offset + 1] - scratch[0, i + offset])
+                scratch[1, span * i + phase] = scratch[0, i + offset] + share * (
+                    scratch[0, i + offset + 1] - scratch[0, i + offset]
+                )
         sync()
         for i in lanes(width):
             planes[c, n, row, left + i] = scratch[1, i] + scratch[6, i]

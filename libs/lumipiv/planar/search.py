@@ -9,7 +9,8 @@ import math
 from lumipiv.kernels.kernel import kernel
 from lumipiv.kernels.team import HALF, ONE, TWO, ZERO, Array, Real, clamp, f32, inline, lanes, larger, sync
 from lumipiv.kernels.workspace import Workspace
-from lumipiv.planar.frames import BORDER, size_of
+from lumipiv.planar.frames import size_of
+from lumipiv.planar.lighting import BORDER
 from lumipiv.planar.solver import Evidence, Solver, store_pull
 
 LEVEL = 3  # a block is one of this level's cells
@@ -147,7 +148,9 @@ def _pick(n: int, row: int, left: int, width: int, scratch: Array, scores: Array
                 y = other if scores[n, row, column, other * STRIDE + x] == scratch[0, x] else y
             at, peak = y * STRIDE + x, scratch[0, x]
             right = f32(x - REACH) + _vertex(scores[n, row, column, at - 1], peak, scores[n, row, column, at + 1])
-            down = f32(y - REACH) + _vertex(scores[n, row, column, at - STRIDE], peak, scores[n, row, column, at + STRIDE])
+            down = f32(y - REACH) + _vertex(
+                scores[n, row, column, at - STRIDE], peak, scores[n, row, column, at + STRIDE]
+            )
             peaks[n, 0, row, column], peaks[n, 1, row, column], peaks[n, 2, row, column] = right, down, peak
         sync()
 
@@ -177,7 +180,10 @@ def _as_evidence(
         weight = _trust(peaks[n, 2, row, column])
         information[n, 0, row, column], information[n, 1, row, column] = weight, ZERO
         information[n, 2, row, column] = weight
-        right, down = f32(REDUCTION) * peaks[n, 0, row, column] - mean[n, 0], f32(REDUCTION) * peaks[n, 1, row, column] - mean[n, 1]
+        right, down = (
+            f32(REDUCTION) * peaks[n, 0, row, column] - mean[n, 0],
+            f32(REDUCTION) * peaks[n, 1, row, column] - mean[n, 1],
+        )
         store_pull(pull, n, row, column, weight * right, weight * down, weight)
 
 

@@ -42,7 +42,9 @@ class Evidence:
     @classmethod
     def of(cls, work: Workspace, level: Level) -> "Evidence":
         pairs, rows, columns = level.grid
-        return cls(work.array("information", pairs, 3, *level.cells), work.array("pull", pairs, 3, rows + 8, columns + 8))
+        return cls(
+            work.array("information", pairs, 3, *level.cells), work.array("pull", pairs, 3, rows + 8, columns + 8)
+        )
 
 
 @inline
@@ -220,7 +222,9 @@ inline(tile_of)
 
 
 @kernel(tile=TILE, scratch=(1, TILE))
-def _apply_prior(n: int, row: int, left: int, width: int, scratch: Array, state: Array, prior: Array, depth: int) -> Real:
+def _apply_prior(
+    n: int, row: int, left: int, width: int, scratch: Array, state: Array, prior: Array, depth: int
+) -> Real:
     progress = ZERO
     y = tile_of(row, depth, prior.shape[2])
     for c in range(2):
@@ -257,7 +261,9 @@ class Solver:
         cells = -(-height // (CELL << index)), -(-width // (CELL << index))
         rows, columns = cells[0] + 2 * PAD, -(-(cells[1] + 2 * PAD) // 8) * 8
         state = clear(work.array(f"state {index}", pairs, INFORMATION + 1, rows, columns))
-        return Level(cells, (pairs, rows, columns), state, work.array(f"carry {index}", pairs, 3, rows + 16, columns + 40))
+        return Level(
+            cells, (pairs, rows, columns), state, work.array(f"carry {index}", pairs, 3, rows + 16, columns + 40)
+        )
 
     def start_uniform(self, steps: Array) -> None:
         """Starts from (N, 2) uniform displacements, which conjugate gradients would take long to build exactly."""
@@ -274,7 +280,9 @@ class Solver:
         # Slot 2i holds iteration i's residual, squared, and slot 2i + 1 the energy of its direction.
         self._sums = totals(self._work, "solver sums", finest.grid[0], 2 * iterations + 2)
         for depth, level in enumerate(self.levels[self.finest :]):
-            _apply_prior.sum(self._sums, 0, level.grid, level.state, prior, STEERED if level is self.levels[-1] else depth)
+            _apply_prior.sum(
+                self._sums, 0, level.grid, level.state, prior, STEERED if level is self.levels[-1] else depth
+            )
         for iteration in range(iterations):
             self._sum_up(self.finest, iteration)
             grid = finest.grid[0], *finest.cells

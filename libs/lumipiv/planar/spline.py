@@ -25,7 +25,7 @@ def _basis(places: np.ndarray, order: int) -> np.ndarray:
 _places = np.append((np.arange(CELL) + 0.5) / CELL - 0.5, 0)[:, None] - np.arange(-PAD, PAD + 1)
 VALUE = _basis(_places, ORDER).astype(np.float32)
 SLOPE = (_basis(_places + 0.5, ORDER - 1) - _basis(_places - 0.5, ORDER - 1)).astype(np.float32)
-CURVE = sum(w * _basis(_places + k, ORDER - 2) for k, w in ((1, 1), (0, -2), (-1, 1))).astype(np.float32)
+CURVE = np.diff([_basis(_places + k, ORDER - 2) for k in (-1, 0, 1)], 2, axis=0)[0].astype(np.float32)
 # The same spline on cells half as wide has coefficient 2j + k - MARGIN made of REFINE[k] times coefficient j.
 REFINE = np.array([math.comb(ORDER, k) / 2 ** (ORDER - 1) for k in range(ORDER + 1)], np.float32)
 

@@ -20,7 +20,9 @@ LARGEST_VARIANCE = f32(8)
 
 
 @kernel(tile=2 * TILE, scratch=(6, 2 * TILE + 16))
-def _strain(n: int, row: int, left: int, width: int, scratch: Array, potentials: Array, strain: Array, cell: float) -> None:
+def _strain(
+    n: int, row: int, left: int, width: int, scratch: Array, potentials: Array, strain: Array, cell: float
+) -> None:
     """∂u/∂x, ∂v/∂y and ∂u/∂y + ∂v/∂x at each cell."""
     for c in range(2):
         for i in lanes(width + 8):
@@ -59,7 +61,12 @@ def _stretching(scratch: Array, warped: Array, n: int, y: int, x: int, i: int) -
     middle = TWO * warped[n, 0, y, x]
     across = warped[n, 0, y, x - 1] + warped[n, 0, y, x + 1] - middle
     down = warped[n, 0, y - 1, x] + warped[n, 0, y + 1, x] - middle
-    twist = warped[n, 0, y - 1, x - 1] + warped[n, 0, y + 1, x + 1] - warped[n, 0, y - 1, x + 1] - warped[n, 0, y + 1, x - 1]
+    twist = (
+        warped[n, 0, y - 1, x - 1]
+        + warped[n, 0, y + 1, x + 1]
+        - warped[n, 0, y - 1, x + 1]
+        - warped[n, 0, y + 1, x - 1]
+    )
     stretching = scratch[0, i] * across + scratch[1, i] * down + scratch[2, i] * twist * f32(1 / 4)
     return stretching if middle != ZERO else ZERO
 
@@ -78,7 +85,9 @@ def _fit_size(plane: int, row: int, left: int, width: int, scratch: Array, warpe
 
 
 @kernel(tile=TILE, scratch=(4, CELL * TILE), weight=4)
-def _subtract(n: int, row: int, left: int, width: int, scratch: Array, warped: Array, strain: Array, sums: Array) -> None:
+def _subtract(
+    n: int, row: int, left: int, width: int, scratch: Array, warped: Array, strain: Array, sums: Array
+) -> None:
     variance = clamp(UNDERSHOOT * sums[2 * n, 0] / (sums[2 * n + 1, 0] + f32(1e-12)), ZERO, LARGEST_VARIANCE)
     _spread(scratch, strain, n, row, left, width)
     for y in range(RIM + CELL * row, RIM + CELL * row + CELL):

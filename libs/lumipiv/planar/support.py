@@ -9,17 +9,31 @@ import math
 
 from lumipiv.kernels.filters import blur, totals
 from lumipiv.kernels.kernel import kernel
-from lumipiv.kernels.team import HALF, ONE, ZERO, Array, Real, f32, inline, lanes, larger, rough_log2, smaller, sync
+from lumipiv.kernels.team import (
+    HALF,
+    ONE,
+    ZERO,
+    Array,
+    Real,
+    f32,
+    inline,
+    lanes,
+    larger,
+    rough_log2,
+    smaller,
+    sum_of_four,
+    sync,
+)
 from lumipiv.kernels.workspace import Workspace
-from lumipiv.planar.evidence import cell_sum
 from lumipiv.planar.field import CELL, Status
+from lumipiv.planar.lighting import CONTRAST, FLOOR
 from lumipiv.planar.spline import CENTRE, displacement, filter_rows
 from lumipiv.planar.warp import RIM
 
-LEVEL = 1  # support is judged on the halved images, where noise is weaker. Its cells are the blocks of `frames`.
+LEVEL = 1  # support is judged on the halved images, where noise is weaker. Its cells are the blocks of `lighting`.
 MEASURED, HIDDEN, FAILED = int(Status.MEASURED), int(Status.HIDDEN), int(Status.FAILED)
 SEEN, AGREEMENT, DISAGREEMENT, POWER = range(4)  # channels, each weighted by the share of the cell that is seen
-COUNT, LOG_POWER, FLOOR = range(3)  # sums over a pair's matched cells
+COUNT, LOG_POWER, FLOORS = range(3)  # sums over a pair's matched cells
 TILE = 128
 
 MATCH_RATIO = f32(2.5)  # of agreement to disagreement, which noise alone reaches in about one cell of a hundred
@@ -36,7 +50,9 @@ FAINT, DARK, GLARE = f32(-3.5), f32(-1.7), f32(4)
 
 
 @kernel(tile=TILE, scratch=(5, CELL * TILE), weight=4)
-def _compare(n: int, row: int, left: int, width: int, scratch: Array, warped: Array, levels: Array, cells: Array) -> None:
+def _compare(
+    n: int, row: int, left: int, width: int, scratch: Array, warped: Array, lighting: Array, cells: Array
+) -> None:
     for i in lanes(CELL * width):
         count = means = differences = squared_means = squared_differences = ZERO
         for line in range(CELL):
@@ -49,11 +65,11 @@ def _compare(n: int, row: int, left: int, width: int, scratch: Array, warped: Ar
         scratch[3, i], scratch[4, i] = differences, squared_differences
     sync()
     for i in lanes(width):
-        x, count = left + i, cell_sum(scratch, 0, i)
-        common = (cell_sum(scratch, 2, i) - cell_sum(scratch, 1, i) ** 2 / (count + f32(1e-6))) * f32(1 / 16)
-        apart = (cell_sum(scratch, 4, i) - cell_sum(scratch, 3, i) ** 2 / (count + f32(1e-6))) * f32(1 / 64)
+        x, count = left + i, sum_of_four(scratch, 0, i)
+        common = (sum_of_four(scratch, 2, i) - sum_of_four(scratch, 1, i) ** 2 / (count + f32(1e-6))) * f32(1 / 16)
+        apart = (sum_of_four(scratch, 4, i) - sum_of_four(scratch, 3, i) ** 2 / (count + f32(1e-6))) * f32(1 / 64)
         limit = ONE / (ONE + common + apart)  # one bright speck must not speak for its surroundings
-        contrasts = abs(levels[n, 1, row, x]), abs(levels[n, 3, row, x])
+        contrasts = abs(lighting[n, CONTRAST, row, x]), abs(lighting[n, CONTRAST + 1, row, x])
         if smaller(contrasts[0], contrasts[1]) < BLANK * larger(contrasts[0], contrasts[1]):
             common = apart
         cells[n, SEEN, row, x] = count * f32(1 / 16)
@@ -63,7 +79,16 @@ def _compare(n: int, row: int, left: int, width: int, scratch: Array, warped: Ar
 
 @kernel(tile=512, scratch=(1, 512))
 def _match(
-    n: int, row: int, left: int, width: int, scratch: Array, cells: Array, near: Array, information: Array, matched: Array
+    n: int,
+    row: int,
+    left: int,
+    width: int,
+    scratch: Array,
+    cells: Array,
+    near: Array,
+    information: Array,
+    lighting: Array,
+    matched: Array,
 ) -> None:
     for i in lanes(width):
         x, seen = left + i, cells[n, SEEN, row, left + i]
@@ -73,7 +98,9 @@ def _match(
         agrees = cells[n, AGREEMENT, row, x] > MATCH_RATIO * noise * seen
         scratch[0, i] = seen if agrees & (worst > LEAST_INFORMATION) else ZERO
     for i in lanes(width):
-        matched[n, 0, row, left + i], matched[n, 1, row, left + i] = scratch[0, i], cells[n, SEEN, row, left + i]
+        # What the user masked says nothing about its surroundings, but what is unusable is part of a gap.
+        counted = cells[n, SEEN, row, left + i] if lighting[n, CONTRAST, row, left + i] > ZERO else ONE
+        matched[n, 0, row, left + i], matched[n, 1, row, left + i] = scratch[0, i], counted
 
 
 @inline
@@ -83,12 +110,12 @@ def _log_power(cells: Array, n: int, row: int, x: int) -> Real:
 
 @kernel()
 def _sum_matched(
-    plane: int, row: int, left: int, width: int, scratch: Array, matched: Array, cells: Array, levels: Array
+    plane: int, row: int, left: int, width: int, scratch: Array, matched: Array, cells: Array, lighting: Array
 ) -> Real:
     n, which, total = plane // 3, plane % 3, ZERO
     for i in lanes(width):
-        power, floor = _log_power(cells, n, row, left + i), levels[n, 0, row, left + i]
-        total += matched[n, 0, row, left + i] * (power if which == LOG_POWER else floor if which == FLOOR else ONE)
+        power, floor = _log_power(cells, n, row, left + i), lighting[n, FLOOR, row, left + i]
+        total += matched[n, 0, row, left + i] * (power if which == LOG_POWER else floor if which == FLOORS else ONE)
     return total
 
 
@@ -98,8 +125,8 @@ def _usual(sums: Array, n: int, which: int) -> Real:
 
 
 @inline
-def _badly_lit(cells: Array, levels: Array, sums: Array, n: int, row: int, x: int, darkness: Real) -> bool:
-    power, excess = _usual(sums, n, LOG_POWER), levels[n, 0, row, x] - _usual(sums, n, FLOOR)
+def _badly_lit(cells: Array, lighting: Array, sums: Array, n: int, row: int, x: int, darkness: Real) -> bool:
+    power, excess = _usual(sums, n, LOG_POWER), lighting[n, FLOOR, row, x] - _usual(sums, n, FLOORS)
     glaring = (excess > ZERO) & (rough_log2(excess * excess) > power + GLARE)
     return glaring | (_log_power(cells, n, row, x) < power + darkness)
 
@@ -107,7 +134,7 @@ def _badly_lit(cells: Array, levels: Array, sums: Array, n: int, row: int, x: in
 @kernel(tile=TILE, scratch=(5, TILE + 16))
 def _drop_still(
     n: int, row: int, left: int, width: int, scratch: Array,
-    potentials: Array, cells: Array, levels: Array, sums: Array, matched: Array,
+    potentials: Array, cells: Array, lighting: Array, sums: Array, matched: Array,
 ) -> None:  # fmt: skip
     """What stands still in the dark is the sensor's own pattern, and in glare it is a surface."""
     filter_rows(scratch, potentials, n, row, CENTRE, left, width)
@@ -116,7 +143,7 @@ def _drop_still(
         right, down = displacement(scratch, i, CENTRE)
         scratch[4, i] = right * right + down * down
     for i in lanes(width):
-        fixed = (scratch[4, i] < STILL * STILL) & _badly_lit(cells, levels, sums, n, row, left + i, FAINT)
+        fixed = (scratch[4, i] < STILL * STILL) & _badly_lit(cells, lighting, sums, n, row, left + i, FAINT)
         scratch[4, i] = ZERO if fixed else ONE
     for i in lanes(width):
         matched[n, 0, row, left + i] *= scratch[4, i]
@@ -147,7 +174,16 @@ def _unlike(cells: Array, n: int, row: int, x: int, least: Real) -> bool:
 
 @kernel()
 def _find_gaps(
-    n: int, row: int, left: int, width: int, scratch: Array, windows: Array, near: Array, middle: Array, crowding: Array, gaps: Array
+    n: int,
+    row: int,
+    left: int,
+    width: int,
+    scratch: Array,
+    windows: Array,
+    near: Array,
+    middle: Array,
+    crowding: Array,
+    gaps: Array,
 ) -> None:
     window, least = _gap_window(crowding, n)
     for i in lanes(width):
@@ -163,7 +199,8 @@ def _find_gaps(
 @kernel()
 def _judge(
     n: int, row: int, left: int, width: int, scratch: Array,
-    gaps: Array, beside: Array, windows: Array, near: Array, levels: Array, sums: Array, crowding: Array, status: Array,
+    gaps: Array, beside: Array, windows: Array, near: Array, lighting: Array,
+    sums: Array, crowding: Array, status: Array,
 ) -> None:  # fmt: skip
     window, least = _gap_window(crowding, n)
     for i in lanes(width):
@@ -173,9 +210,9 @@ def _judge(
         in_gap = (gaps[n, 0, row, x] > ZERO) | ((beside[window, n, 0, row, x] > f32(0.05)) & thin)
         in_gap |= beside[2, n, 0, row, x] > ISLAND
         unseen = near[n, SEEN, row, x] < f32(0.1)
-        cliff = levels[n, 1, row, x] < ZERO
-        why = HIDDEN if cliff | (_badly_lit(near, levels, sums, n, row, x, DARK) & ~unseen) else FAILED
-        status[n, row, x] = why if in_gap | unseen | cliff else MEASURED
+        unusable = lighting[n, CONTRAST, row, x] < ZERO
+        why = HIDDEN if unusable | (_badly_lit(near, lighting, sums, n, row, x, DARK) & ~unseen) else FAILED
+        status[n, row, x] = why if in_gap | unseen | unusable else MEASURED
 
 
 def _windows(work: Workspace, name: str, planes: Array) -> Array:
@@ -185,20 +222,21 @@ def _windows(work: Workspace, name: str, planes: Array) -> Array:
     return windows
 
 
-def judge_support(work: Workspace, warped: Array, information: Array, potentials: Array, levels: Array) -> Array:
-    """The status of each cell of level `LEVEL`, from that level's last pass and the frames' `levels`."""
-    grid = pairs, rows, columns = levels.shape[0], *levels.shape[2:]
+def judge_support(work: Workspace, warped: Array, information: Array, potentials: Array, lighting: Array) -> Array:
+    """The status of each cell of level `LEVEL`, from that level's last pass and the frames' `lighting`."""
+    pairs, _, rows, columns = lighting.shape
+    grid = pairs, rows, columns
     cells, near, middle = (work.array(name, pairs, 4, rows, columns) for name in ("compared", "near", "middle"))
     matched, gaps = work.array("matched", pairs, 2, rows, columns), work.array("gaps", pairs, 1, rows, columns)
     sums, crowding = totals(work, "matched sums", 3 * pairs), totals(work, "crowding", 2 * pairs)
     status = work.array("support", pairs, rows, columns, dtype="uint8")
-    _compare(grid, warped, levels, cells)
+    _compare(grid, warped, lighting, cells)
     blur(blur(cells, near, 1), middle, 2)
-    _match(grid, cells, near, information, matched)
-    _sum_matched.sum(sums, 0, (3 * pairs, rows, columns), matched, cells, levels)
-    _drop_still(grid, potentials, cells, levels, sums, matched)
+    _match(grid, cells, near, information, lighting, matched)
+    _sum_matched.sum(sums, 0, (3 * pairs, rows, columns), matched, cells, lighting)
+    _drop_still(grid, potentials, cells, lighting, sums, matched)
     windows = _windows(work, "matched windows", matched)
     _sum_crowding.sum(crowding, 0, (2 * pairs, rows, columns), matched, windows[2])
     _find_gaps(grid, windows, near, middle, crowding, gaps)
-    _judge(grid, gaps, _windows(work, "gap windows", gaps), windows, near, levels, sums, crowding, status)
+    _judge(grid, gaps, _windows(work, "gap windows", gaps), windows, near, lighting, sums, crowding, status)
     return status

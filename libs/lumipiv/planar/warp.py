@@ -6,7 +6,7 @@ from lumipiv.kernels.kernel import kernel
 from lumipiv.kernels.team import HALF, ONE, ZERO, Array, Real, clamp, f32, inline, lanes, mix_rows, sync
 from lumipiv.kernels.workspace import Workspace
 from lumipiv.planar.field import CELL
-from lumipiv.planar.frames import BORDER
+from lumipiv.planar.lighting import BORDER
 from lumipiv.planar.spline import displacement, filter_rows
 
 RIM = 2  # zeros around the warped images, for the filters that read them
@@ -36,7 +36,9 @@ def _split(pixel: int, shift: Real, size: int) -> tuple[int, Real]:
 
 
 @inline
-def resample(scratch: Array, pixels: Array, stride: int, n: int, pulse: int, row: int, left: int, width: int, reach: Real) -> None:
+def resample(
+    scratch: Array, pixels: Array, stride: int, n: int, pulse: int, row: int, left: int, width: int, reach: Real
+) -> None:
     """Samples a prepared image, by a cubic B-spline, at `reach` times the steps in rows RIGHT and DOWN of `scratch`.
 
     `pixels` is the image with a row for each plane. The result, in row SAMPLES + pulse, is NaN wherever a tap is.
@@ -112,5 +114,7 @@ def warp(work: Workspace, image: Array, potentials: Array, cells: tuple[int, int
     """The mean and the difference of the warped frames, from an image that has been halved `level` times."""
     pairs, (rows, columns) = image.shape[0], cells
     warped = work.array("warped", pairs, 2, CELL * rows + 2 * RIM, CELL * columns + 2 * RIM + 8)
-    _warp((pairs, CELL * rows, columns), image.reshape(2 * pairs, -1), image.shape[3], potentials, warped, 0.5 / 2**level)
+    _warp(
+        (pairs, CELL * rows, columns), image.reshape(2 * pairs, -1), image.shape[3], potentials, warped, 0.5 / 2**level
+    )
     return warped

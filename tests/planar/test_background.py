@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+from fields import COLUMNS, SHAPE, Measured
+from scipy import ndimage
+
+from lumipiv.imaging import flows
+from lumipiv.imaging.camera import Camera, photograph
+from lumipiv.planar.background import still_background
+
+FLOW = flows.uniform(SHAPE, 2.5, 0)
+FAINT = Camera(gain=50, crossing=0.02)
+DIRT = 8 * abs(ndimage.gaussian_filter(np.random.default_rng(0).standard_normal(SHAPE), 0.8))
+
+
+@pytest.mark.parametrize("count", [4, 16])
+@pytest.mark.parametrize("dirty", [COLUMNS >= 0, COLUMNS < 130], ids=["everywhere", "in part"])
+def test_still_texture_no_longer_holds_the_flow_back(dirty, count):
+    pairs = np.array([photograph(FLOW, FAINT, seed=seed, glare=DIRT * dirty) for seed in range(count)])
+    background = np.array([still_background(pairs[:, pulse]) for pulse in (0, 1)])
+    assert Measured(pairs[0], FLOW).error > 0.5
+    result = Measured(pairs[0], FLOW, background=background)
+    assert result.measured.mean() > 0.9
+    assert result.error < 0.06
+
+
+def test_a_flash_that_failed_does_not_decide_the_background():
+    frames = photograph(FLOW, FAINT, frames=12, glare=DIRT)
+    frames[3] = np.random.default_rng(0).integers(0, 3, SHAPE)
+    assert Measured(frames[:2], FLOW, background=np.array([still_background(frames)] * 2)).error < 0.06
+
+
+def test_too_few_frames_give_no_background():
+    assert still_background(photograph(FLOW, glare=DIRT)) is None
+
+
+@pytest.mark.parametrize("count", [3, 4, 16])
+@pytest.mark.parametrize("step", [0, 0.1, 0.4, 1, 3])
+def test_slow_or_resting_particles_are_not_taken_for_background(step, count):
+    truth = flows.uniform(SHAPE, step, 0)
+    frames = photograph(truth, Camera(crossing=0), frames=count)
+    found = still_background(frames)
+    result = Measured(frames[:2], truth, background=None if found is None else np.array([found] * 2))
+    assert result.measured.mean() > 0.97
+    assert result.error < 0.015
+
+
+def test_slow_particles_survive_beside_glare_and_fast_flow():
+    truth = flows.shear_layer(SHAPE, 4, 50) + flows.uniform(SHAPE, 2.1, 0)
+    frames = photograph(truth, Camera(crossing=0, gain=80), frames=6, glare=DIRT * (COLUMNS < 40) / 3)
+    result = Measured(frames[:2], truth, background=np.array([still_background(frames)] * 2))
+    assert result.measured[:, 20:].mean() > 0.97
+    assert np.nanmean(result.errors[:, 20:]) < 0.03
