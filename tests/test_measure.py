@@ -157,7 +157,7 @@ def test_each_pulse_has_its_own_background(monkeypatch):
     frames = bursts(20).reshape(20, 2, *SHAPE)[..., :48, :48] + np.array([0, 1000], np.uint16)[:, None, None]
     offered, used, estimate = [], [], estimator.estimate
 
-    def only_for_the_bright_pulse(spread):
+    def only_for_the_bright_pulse(spread, pairs):
         offered.append(np.array(list(spread)))
         return np.full((48, 48), 1000, np.float32) if offered[-1].min() >= 1000 else None
 

@@ -1,7 +1,8 @@
 """One measurement, settled: its recording, masks and layout, and how any of its pairs becomes a field."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from lumipiv.io.images import UnreadableFrame
 from lumipiv.io.masks import Exclusion
 from lumipiv.io.sources import BACKGROUND_FRAMES, evenly
 from lumipiv.options import Options
+from lumipiv.planar.exposure import is_blank
 from lumipiv.planar.field import Status
 from lumipiv.recording import open_recording
 from lumipiv.results import Field, Layout, failed_field, provenance
@@ -38,8 +40,9 @@ class Outcome(NamedTuple):
 class Job:
     def __init__(self, source: Any, options: Options) -> None:
         from lumipiv.kernels.devices import choose_device
+        from lumipiv.planar.estimator import usable_device
 
-        self.device = choose_device(options.device)
+        self.device = usable_device(choose_device(options.device), options.settings)
         self._options, self._settings = options, options.settings
         given = {"mask": options.mask, "hidden": options.hidden}
         self._exclusions = {name: Exclusion(name, value) for name, value in given.items() if value is not None}
@@ -80,23 +83,24 @@ class Job:
             return None
         from lumipiv.planar.background import still_background
 
+        def still(indices: Sequence[int]) -> np.ndarray | None:
+            read = (list(self._readable(pair[:2])) for pair in pairs)
+            whole_pairs = (np.stack(both) for both in read if len(both) == 2)
+            return still_background(self._readable(evenly(indices, BACKGROUND_FRAMES)), whole_pairs)
+
         if self.recording.pairing == "consecutive":
-            stills = [still_background(self._spread(sorted({index for pair in pairs for index in pair[:2]})))] * 2
+            stills = [still(sorted({index for pair in pairs for index in pair[:2]}))] * 2
         else:
-            stills = [still_background(self._spread([pair[pulse] for pair in pairs])) for pulse in (0, 1)]
-        found = next((still for still in stills if still is not None), None)
+            stills = [still([pair[pulse] for pair in pairs]) for pulse in (0, 1)]
+        found = next((one for one in stills if one is not None), None)
         if found is None:
             return None
-        return np.array([np.zeros_like(found) if still is None else still for still in stills], np.float32)
+        return np.array([np.zeros_like(found) if one is None else one for one in stills], np.float32)
 
-    def _spread(self, indices: Sequence[int]) -> Iterator[np.ndarray]:
-        for index in evenly(indices, BACKGROUND_FRAMES):
-            try:
-                frame = self.recording.frame(index)[self._box]
-            except UnreadableFrame:
-                continue
-            if not _is_blank(frame):  # one blank frame would drag the whole background down
-                yield np.ascontiguousarray(frame)
+    def _readable(self, indices: Iterable[int]) -> Iterator[np.ndarray]:
+        for index in indices:
+            with suppress(UnreadableFrame):
+                yield np.ascontiguousarray(self.recording.frame(index)[self._box])
 
     def load(self, position: int) -> Loaded:
         pair = self.recording.pairs[position]
@@ -130,15 +134,12 @@ class Job:
     def _unread(self, pair: Loaded) -> Outcome:
         masked = np.zeros(self.layout.grid, bool)
         if "mask" in pair.excluded:
-            pixels = np.logical_or.reduce(pair.excluded["mask"])
-            masked = self.layout.upright(
-                pixels[np.ix_(*(self._settings.centres(size).astype(int) for size in pixels.shape))]
-            )
+            masked = self.layout.upright(self._settings.touched_by(pair.excluded["mask"]))
         return Outcome(pair.position, failed_field(masked), pair.failure)
 
     def _judge(self, status: np.ndarray, frames: np.ndarray) -> str:
         """Why the pair has failed, or nothing if it has not."""
-        if any(map(_is_blank, frames)):
+        if any(map(is_blank, frames)):
             return "a frame is blank"
         measured, failed, masked = (
             np.count_nonzero(status == int(code)) for code in (Status.MEASURED, Status.FAILED, Status.MASKED)
@@ -151,11 +152,6 @@ class Job:
         if not measured + failed:
             return "no particles can be seen"
         return "the particles of the two frames do not match"
-
-
-def _is_blank(frame: np.ndarray) -> bool:
-    """Whether it has one value, or only NaNs. One row nearly always shows that it has not."""
-    return not any(np.fmin.reduce(part, None) < np.fmax.reduce(part, None) for part in (frame[len(frame) // 2], frame))
 
 
 def _batched(arrays: Sequence[Any]) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 
 from lumipiv.io.images import UnreadableFrame
 from lumipiv.io.sources import BACKGROUND_FRAMES, Source, evenly
+from lumipiv.planar.exposure import is_blank
 from lumipiv.planar.field import Preset, Settings
 
 UNEQUAL = 1.12  # ratio of two steps beyond which their delays differ
@@ -78,7 +79,9 @@ class Links:
         self._known: dict[int, Link | None] = {}
         self._crop = lru_cache(maxsize=2)(self._read)
         spread = evenly(range(len(source.frames)), BACKGROUND_FRAMES)
-        still = still_background(frame for index in spread if (frame := self._read(index)) is not None)
+        crops = ((self._crop(index), self._crop(index + 1)) for index in range(len(source.frames) - 1))
+        pairs = (np.stack([first, second]) for first, second in crops if first is not None and second is not None)
+        still = still_background((frame for index in spread if (frame := self._read(index)) is not None), pairs)
         self._background = None if still is None else np.stack([still, still]).astype(np.float32)
 
     def _read(self, index: int) -> np.ndarray | None:
@@ -86,7 +89,7 @@ class Links:
             frame = self._source.frames.read(index)
         except UnreadableFrame:
             return None
-        if frame.shape != self._shape or frame[self._box].min() == frame[self._box].max():
+        if frame.shape != self._shape or is_blank(frame[self._box]):
             return None
         return frame[self._box].copy()
 

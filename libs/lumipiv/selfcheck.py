@@ -9,7 +9,7 @@ import numpy as np
 
 from lumipiv.imaging import flows
 from lumipiv.imaging.camera import photograph
-from lumipiv.planar.estimator import estimate
+from lumipiv.planar.estimator import estimate, usable_device
 from lumipiv.planar.field import Settings
 
 PLANAR = {
@@ -47,12 +47,14 @@ def _planar(frames: np.ndarray, mask: np.ndarray, settings: Settings, device: st
     return np.concatenate([fields.displacement, fields.std], axis=1)
 
 
-def checks(shape: tuple[int, int], pairs: int) -> Iterator[Check]:
+def checks(shape: tuple[int, int], pairs: int, device: str) -> Iterator[Check]:
     rows, columns = np.indices(shape)
     body = np.hypot(rows - shape[0] / 2, columns - shape[1] / 4) < min(shape) / 10
     flow = flows.eddies(shape, np.random.default_rng(0), 1.5, 40) + flows.uniform(shape, 5, -1)
     frames = np.array([photograph(flow, seed=seed, lighting=~body) for seed in range(pairs)])
     for name, settings in PLANAR.items():
+        if usable_device(device, settings) != device:
+            continue
         run = partial(_planar, frames, body[None, None], settings)
         yield Check(f"planar {name}, {shape[1]} x {shape[0]}", run, pairs, PLANAR_TOLERANCE)
 

@@ -18,7 +18,7 @@ def test_every_estimator_is_compared_and_timed(command):
 @pytest.mark.parametrize("fault", [0.1, np.nan])
 def test_a_device_that_disagrees_fails_the_command(command, monkeypatch, fault):
     faulty = selfcheck.Check("faulty", lambda device: np.ones(9) + (0 if device == "cpu" else fault), 1, 0.01)
-    monkeypatch.setattr(selfcheck, "checks", lambda shape, pairs: [faulty])
+    monkeypatch.setattr(selfcheck, "checks", lambda shape, pairs, device: [faulty])
     monkeypatch.setattr(devices, "choose_device", lambda name: "cuda:0")
     ran = command("check-gpu")
     assert ran.code == 1

@@ -31,5 +31,5 @@ def test_the_simulated_gpu_agrees_with_the_cpu():
 
 @pytest.mark.skipif(not gpu_count(), reason="there is no GPU")
 def test_the_gpu_agrees_with_the_cpu():
-    results = [compare(each, "cuda:0") for each in checks((200, 333), 3)]
+    results = [compare(each, "cuda:0") for each in checks((200, 333), 3, "cuda:0")]
     assert [result for result in results if not result.agrees] == []

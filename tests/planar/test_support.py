@@ -88,3 +88,38 @@ def test_dead_pixels_spoil_nothing():
     result = Measured(frames, FLOW)
     assert result.measured.mean() > 0.98
     assert result.error < 0.015
+
+
+def test_hot_pixels_and_columns_do_not_hold_the_flow_back():
+    rng = np.random.default_rng(0)
+    hot = (rng.random(SHAPE) < 0.005) * rng.uniform(200, 4000, SHAPE) + 3000 * (COLUMNS % 97 == 50)
+    result = Measured((photograph(FLOW) + hot).astype(np.uint16), FLOW)
+    assert result.measured.mean() > 0.98
+    assert result.error < 0.03
+
+
+def test_scattered_masked_pixels_are_bridged():
+    result = Measured(photograph(FLOW), FLOW, mask=np.random.default_rng(0).random((1, 1, *SHAPE)) < 0.01)
+    assert result.measured.mean() > 0.94
+    assert result.error < 0.03
+
+
+def test_a_narrow_channel_between_masks_is_measured():
+    flow, channel = flows.uniform(SHAPE, 3, 0), abs(ROWS - 127.5) < 8
+    result = Measured(photograph(flow), flow, mask=~channel[None, None])
+    assert result.measured[at_vectors(channel) == 1].mean() > 0.9
+    assert np.nanmean(result.errors) < 0.05
+
+
+@every_estimator
+def test_dark_particles_on_a_bright_ground_are_measured_alike(settings):
+    frames = photograph(FLOW, Camera(diameter=4, density=0.01))
+    bright, dark = (Measured(each, FLOW, settings) for each in (frames, 255 - frames))
+    assert dark.measured.mean() > 0.9
+    assert dark.error == pytest.approx(bright.error, rel=0.05)
+
+
+def test_very_large_particles_are_not_taken_for_glare():
+    result = Measured(photograph(FLOW, Camera(diameter=13, density=0.003)), FLOW)
+    assert result.measured.mean() > 0.9
+    assert result.error < 0.1

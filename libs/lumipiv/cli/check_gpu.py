@@ -28,7 +28,7 @@ def check_gpu(
 
     with Report(as_json=as_json) as report:
         chosen = choose_device(device)
-        results = [compare(check, chosen) for check in checks((size, size), batch)]
+        results = [compare(check, chosen) for check in checks((size, size), batch, chosen)]
         lines = [
             f"{result.name:34} {'agrees' if result.agrees else 'DIFFERS'}: usually by {result.typical_difference:.1e},"
             f" {result.outliers:.2%} outliers; {result.device_rate:.1f}/s on {chosen}, {result.cpu_rate:.1f}/s on cpu"

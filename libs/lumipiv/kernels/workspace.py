@@ -18,12 +18,21 @@ class Workspace:
     def __init__(self, device: str) -> None:
         self.device = device
         self._arrays: dict[tuple[Any, ...], Array] = {}
+        self._constants: dict[int, tuple[np.ndarray, Array]] = {}
 
     def array(self, name: str, *shape: int, fill: float = 0, dtype: Any = np.float32) -> Array:
         key = name, shape
         if key not in self._arrays:
             self._arrays[key] = self.upload(np.full(shape, fill, dtype))
         return self._arrays[key]
+
+    def constant(self, values: np.ndarray) -> Array:
+        """An array that never changes and is given again and again, copied to a GPU only the first time."""
+        if self.device == "cpu":
+            return values
+        if id(values) not in self._constants:
+            self._constants[id(values)] = values, self.upload(values)  # holding it keeps its id its own
+        return self._constants[id(values)][1]
 
     def upload(self, values: np.ndarray) -> Array:
         if self.device == "cpu":

@@ -1,16 +1,21 @@
 """Finds what stands still through a series: glare, walls, dirt and the sensor's own pattern."""
 
 from collections.abc import Iterable
+from itertools import islice
 
 import numpy as np
 
 from lumipiv.kernels.filters import blur
+from lumipiv.planar import exposure
 from lumipiv.planar.estimator import estimate
-from lumipiv.planar.field import Settings
+from lumipiv.planar.field import CELL, Settings
 
 FEWEST_FRAMES = 3
 CHANCE, CERTAIN = 0.35, 0.6  # correlations between the series' two halves
-DRIFT = 0.1  # px between the halves: what moves this much is slow particles
+DRIFT = 0.1  # px between the halves
+MOVING, QUICK = 0.3, 1.5  # px between the frames of a pair
+SPOTTY = 1.2  # skewness: that of particle images is about 2
+FLICKER = 0.1
 
 
 def _blurred(plane: np.ndarray, *gaps: int) -> np.ndarray:
@@ -33,14 +38,43 @@ def _darkest(frames: list[np.ndarray]) -> np.ndarray:
     return np.nan_to_num((second if len(frames) >= 5 else lowest).astype(np.float32), posinf=0, neginf=0)
 
 
-def _drifting(early: np.ndarray, late: np.ndarray) -> np.ndarray:
-    """Pixels near texture that has moved between the two."""
-    fields = estimate(np.stack([early, late])[None], Settings(preset="fast"))
+def _sure_steps(pair: np.ndarray, background: np.ndarray | None = None) -> np.ndarray:
+    """The size of each vector's step, or 0 where it may be none."""
+    fields = estimate(pair[None], Settings(), background=background)
     step = np.hypot(*fields.displacement[0])
-    moved = _blurred(step > np.fmax(DRIFT, 2 * np.hypot(*fields.std[0])), 1, 2) > 0.2
-    spacing = Settings().spacing
-    rows, columns = (np.minimum(np.arange(size) // spacing, size // spacing - 1) for size in early.shape)
-    return moved[rows][:, columns]
+    return np.where(step > 2 * np.hypot(*fields.std[0]), step, 0)
+
+
+def _near(vectors: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    rows, columns = (np.minimum(np.arange(size) // CELL, size // CELL - 1) for size in shape)
+    return (_blurred(vectors, 1, 2) > 0.2)[rows][:, columns]
+
+
+def _slow_particles(early: np.ndarray, late: np.ndarray, pairs: Iterable[np.ndarray], whole: np.ndarray) -> np.ndarray:
+    """Where what stands still is the particles themselves: it creeps or is made of spots, and nothing moves over it."""
+    creeping = _near(_sure_steps(np.stack([early, late])) > DRIFT, early.shape)
+    detail = _detail(np.minimum(early, late))
+    detail /= abs(detail).max() + np.float32(1e-30)
+    power = detail * detail
+    spots = _blurred(power * detail, 2, 4, 8, 16) > SPOTTY * _blurred(power, 2, 4, 8, 16) ** 1.5
+    for pair in islice(pairs, 2):
+        steps = _sure_steps(pair, np.stack([whole, whole]))
+        creeping &= ~_near(steps > QUICK, early.shape)
+        spots &= ~_near(steps > MOVING, early.shape)
+    return creeping | spots
+
+
+def _evenly_lit(series: list[np.ndarray]) -> tuple[float, list[np.ndarray]]:
+    """The frames' polarity, and the frames with bright particles and equal flashes, so none is always the darkest."""
+    rows = np.nan_to_num([exposure.some_rows(frame, exposure.FLASH_PIXELS) for frame in series])
+    usual = np.median(rows, axis=0)
+    flashes = exposure.flash(rows, usual)
+    changes = rows / flashes[:, None, None].astype(np.float32) - usual
+    sign = float(exposure.polarity(np.concatenate(changes)))
+    if sign > 0 and np.ptp(flashes) < FLICKER:
+        return sign, series
+    levels = zip(series, sign / flashes, sign * np.median(changes, axis=(1, 2)), strict=True)
+    return sign, [frame * np.float32(gain) - np.float32(offset) for frame, gain, offset in levels]
 
 
 def _only_noise_changes(first: np.ndarray, last: np.ndarray) -> bool:
@@ -51,20 +85,22 @@ def _only_noise_changes(first: np.ndarray, last: np.ndarray) -> bool:
     return bool(faint and np.mean(change[1:] * change[:-1]) <= 0.15 * power)
 
 
-def still_background(frames: Iterable[np.ndarray]) -> np.ndarray | None:
+def still_background(frames: Iterable[np.ndarray], pairs: Iterable[np.ndarray]) -> np.ndarray | None:
     """What to subtract from each frame, from a few that are spread over a series. None if nothing should be.
 
     Detail counts only where the first half of the series and the second agree on it, so chance leaves no pattern.
+    `pairs` are some of the series' pairs, each (2, H, W). At most two are taken.
     """
-    series = [frame for frame in frames if np.fmax.reduce(frame, None) > np.fmin.reduce(frame, None)]
+    series = [frame for frame in frames if not exposure.is_blank(frame)]
     if len(series) < FEWEST_FRAMES:
         return None
+    sign, series = _evenly_lit(series)
     early, late = _darkest(series[: len(series) // 2]), _darkest(series[len(series) // 2 :])
     first, second = _detail(early), _detail(late)
     agreement = _blurred(first * second, 1, 2, 4, 4) / (_blurred((first**2 + second**2) / 2, 1, 2, 4, 4) + 1e-30)
     still = ((agreement - CHANCE) / (CERTAIN - CHANCE)).clip(0, 1)
     if still.max() < 1 or (still.mean() > 0.5 and _only_noise_changes(series[0], series[-1])):
         return None  # nothing stands still, or everything does: particles in fluid at rest
-    still = _blurred(still * ~_drifting(early, late), 1, 2)
-    background = (early + late) / 2 if len(series) >= 8 else np.minimum(early, late)
-    return background - (1 - still) * _detail(background)
+    whole = sign * ((early + late) / 2 if len(series) >= 8 else np.minimum(early, late))
+    still = _blurred(still * ~_slow_particles(early, late, pairs, whole), 1, 2)
+    return whole - (1 - still) * _detail(whole)

@@ -126,7 +126,7 @@ def _support(work: Workspace, image: Array, lighting: Array, shape: tuple[int, i
     inside[:, :2], inside[:, 2] = 30 * (guides - mean[..., None, None]), 30
     solver.start_uniform(work.view(mean))
     solver.take(support.LEVEL, Evidence(work.view(information), work.view(pull)))
-    solver.solve(first_prior(work, pairs, support.LEVEL), 20)
+    solver.solve(work.constant(first_prior(pairs, support.LEVEL)), 20)
     potentials = solver.potentials(support.LEVEL)
     warped = warp(work, halve(work, image), potentials, level.cells, support.LEVEL)
     evidence = gather_evidence(work, warped, level, 2.0**support.LEVEL)

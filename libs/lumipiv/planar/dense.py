@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -57,9 +58,9 @@ class Fit:
     prior: Array
 
 
-def first_prior(work: Workspace, pairs: int, level: int) -> Array:
-    variances = np.repeat(FIRST_PRIOR[level - 1 :][:STEERED], 2)
-    return work.upload(np.tile(variances[:, None, None], (pairs, 1, 1, 1)))
+@cache
+def first_prior(pairs: int, level: int) -> np.ndarray:
+    return np.tile(np.repeat(FIRST_PRIOR[level - 1 :][:STEERED], 2)[:, None, None], (pairs, 1, 1, 1))
 
 
 def estimate_dense(
@@ -78,7 +79,7 @@ def estimate_dense(
 
     solver = Solver(work, pairs, height, width)
     search.search(work, images[2], solver)
-    solver.solve(first_prior(work, pairs, search.LEVEL), plan.search_iterations)
+    solver.solve(work.constant(first_prior(pairs, search.LEVEL)), plan.search_iterations)
 
     for step in plan.passes:
         level = solver.levels[step.level]
@@ -91,11 +92,10 @@ def estimate_dense(
         if step.level == support.LEVEL:
             halves = warped, evidence.information
         if step.coarse:
-            solver.take(step.level + 1, coarsen(work, evidence, solver.levels[step.level + 1]))
-        else:
-            solver.take(step.level, evidence)
+            evidence = coarsen(work, evidence, solver.levels[step.level + 1])
+        solver.take(step.level + step.coarse, evidence)
         if not step.stages:
-            solver.solve(first_prior(work, pairs, solver.finest), step.iterations)
+            solver.solve(work.constant(first_prior(pairs, solver.finest)), step.iterations)
         for stage in step.stages:
             features = describe(work, solver)
             prior = perceive(work, weights, "prior", stage, features)

@@ -27,8 +27,6 @@ def estimate(
     (2, H, W), and is taken off each pulse. A pair that cannot be matched has no measured vectors; it raises nothing.
     """
     excluded = mask if hidden is None else hidden if mask is None else mask | hidden
-    if settings.method == "correlation" and device != "cpu" and not _torch_sees_a_gpu():
-        device = "cpu"
     with borrow(device, (frames.shape, settings.method)) as work:
         arguments = work, _plain(frames), _plain(background, np.float32), _plain(excluded, bool)
         if settings.method == "dense":
@@ -39,8 +37,13 @@ def estimate(
             fields = estimate_by_correlation(*arguments, settings)
     for region, status in (hidden, Status.HIDDEN), (mask, Status.MASKED):
         if region is not None:
-            _withdraw(fields, _at_vectors(region, settings), status)
+            _withdraw(fields, settings.touched_by(region), status)
     return fields
+
+
+def usable_device(device: str, settings: Settings) -> str:
+    """`device`, unless this method cannot run on it."""
+    return "cpu" if settings.method == "correlation" and device != "cpu" and not _torch_sees_a_gpu() else device
 
 
 @cache
@@ -55,14 +58,6 @@ def _torch_sees_a_gpu() -> bool:
 def _plain(array: np.ndarray | None, dtype: Any = None) -> Any:
     """Each other memory layout, and a read-only array, would compile the kernels again."""
     return array if array is None else np.require(array, dtype, ["C", "W", "E"])
-
-
-def _at_vectors(region: np.ndarray, settings: Settings) -> np.ndarray:
-    """Whether either frame has the region on a pixel that touches the vector's place."""
-    for axis in 2, 3:
-        centres = settings.centres(region.shape[axis])
-        region = region.take(np.floor(centres).astype(int), axis) | region.take(np.ceil(centres).astype(int), axis)
-    return np.logical_or.reduce(region, axis=1)
 
 
 def _withdraw(fields: Fields, where: np.ndarray, status: Status) -> None:

@@ -129,12 +129,13 @@ def _merge_cells(
         for i in lanes(width):
             scratch[c, i] = scratch[3 + c, i] = ZERO
         for y in range(2 * row, min(2 * row + 2, rows)):
-            for i in lanes(min(width, columns // 2 - left)):
+            for i in lanes(width):
                 x = 2 * (left + i)
-                scratch[c, i] += fine_information[n, c, y, x] + fine_information[n, c, y, x + 1]
-                scratch[3 + c, i] += (
-                    fine_pull[n, c, MARGIN + y, MARGIN + x] + fine_pull[n, c, MARGIN + y, MARGIN + x + 1]
-                )
+                second = fine_information[n, c, y, min(x + 1, columns - 1)] if x + 1 < columns else ZERO
+                scratch[c, i] += fine_information[n, c, y, x] + second
+            for i in lanes(width):
+                x = MARGIN + 2 * (left + i)
+                scratch[3 + c, i] += fine_pull[n, c, MARGIN + y, x] + fine_pull[n, c, MARGIN + y, x + 1]
         for i in lanes(width):
             information[n, c, row, left + i] = scratch[c, i]
     for i in lanes(width):

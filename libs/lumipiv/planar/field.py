@@ -43,6 +43,14 @@ class Settings:
         width = CELL if self.method == "dense" else self.windows[-1]
         return np.arange(0, size - width + 1, self.spacing) + (width - 1) / 2
 
+    def touched_by(self, region: np.ndarray) -> np.ndarray:
+        """From (..., frames, H, W): whether any frame has the region on a pixel that touches each vector's place."""
+        for axis in -2, -1:
+            centres = self.centres(region.shape[axis])
+            below, above = np.floor(centres).astype(int), np.ceil(centres).astype(int)
+            region = region.take(below, axis) | region.take(above, axis)
+        return np.logical_or.reduce(region, axis=-3)
+
 
 @dataclass(frozen=True)
 class Fields:

@@ -10,6 +10,9 @@ from lumipiv.kernels.team import HALF, NAN, ONE, TWO, ZERO, Array, Real, clamp, 
 from lumipiv.kernels.workspace import Workspace
 from lumipiv.planar.lighting import BLOCK, BORDER, CONTRAST, FLOOR, load
 
+BINOMIAL = np.array([1, 5, 10, 10, 5, 1], np.float32) / 32
+REGAIN = f32(1.6)  # the contrast that halving costs
+LEAST_WEIGHT = f32(0.78)  # a straight edge just beside a halved pixel leaves it 0.81
 SOFT_LIMIT = f32(1 / 70)  # over the brightest value that is kept: one huge particle must not outvote the rest
 
 
@@ -48,38 +51,46 @@ def _normalise(plane: int, row: int, left: int, width: int, scratch: Array, imag
             image[n, pulse, y, BORDER + left + i] = value / (ONE + SOFT_LIMIT * abs(value))
 
 
-@kernel(tile=512, scratch=(1, 1040))
+@kernel(tile=512, scratch=(2, 1040))
 def _halve(plane: int, row: int, left: int, width: int, scratch: Array, image: Array, half: Array) -> None:
+    """A weighted mean of the pixels that are there, so that a mask does not grow with each halving."""
     n, pulse = plane >> 1, plane & 1
     y, start = BORDER + 2 * row - 2, BORDER + 2 * left - 2
     for i in lanes(2 * width + 4):
-        x = start + i
-        outer = image[n, pulse, y, x] + image[n, pulse, y + 5, x]
-        middle = image[n, pulse, y + 1, x] + image[n, pulse, y + 4, x]
-        inner = image[n, pulse, y + 2, x] + image[n, pulse, y + 3, x]
-        scratch[0, i] = outer + f32(5) * middle + f32(10) * inner
+        total = weights = ZERO
+        for k in range(6):
+            value = image[n, pulse, y + k, start + i]
+            total += BINOMIAL[k] * (value if value == value else ZERO)
+            weights += BINOMIAL[k] if value == value else ZERO
+        scratch[0, i], scratch[1, i] = total, weights
     sync()
     for i in lanes(width):
-        outer = scratch[0, 2 * i] + scratch[0, 2 * i + 5]
-        middle = scratch[0, 2 * i + 1] + scratch[0, 2 * i + 4]
-        inner = scratch[0, 2 * i + 2] + scratch[0, 2 * i + 3]
-        # Blurring costs contrast, which the 1.6 gives back.
-        half[n, pulse, BORDER + row, BORDER + left + i] = (outer + f32(5) * middle + f32(10) * inner) * f32(1.6 / 1024)
+        total = weights = ZERO
+        for k in range(6):
+            total += BINOMIAL[k] * scratch[0, 2 * i + k]
+            weights += BINOMIAL[k] * scratch[1, 2 * i + k]
+        half[n, pulse, BORDER + row, BORDER + left + i] = REGAIN * total / weights if weights > LEAST_WEIGHT else NAN
+
+
+@inline
+def _sharpened(before: Real, middle: Real, after: Real, amount: Real) -> Real:
+    curvature = before + after - TWO * middle
+    return middle - amount * curvature if curvature == curvature else middle
 
 
 @kernel(scratch=(1, 1040))
 def _sharpen(
     plane: int, row: int, left: int, width: int, scratch: Array, image: Array, sharp: Array, amount: float
 ) -> None:
-    n, pulse = plane >> 1, plane & 1
-    y, side = BORDER + row, f32(-amount)
-    middle = ONE - TWO * side
+    n, pulse, y = plane >> 1, plane & 1, BORDER + row
     for i in lanes(width + 2):
         x = BORDER - 1 + left + i
-        scratch[0, i] = middle * image[n, pulse, y, x] + side * (image[n, pulse, y - 1, x] + image[n, pulse, y + 1, x])
+        above, below = image[n, pulse, y - 1, x], image[n, pulse, y + 1, x]
+        scratch[0, i] = _sharpened(above, image[n, pulse, y, x], below, f32(amount))
     sync()
     for i in lanes(width):
-        sharp[n, pulse, y, BORDER + left + i] = middle * scratch[0, i + 1] + side * (scratch[0, i] + scratch[0, i + 2])
+        value = _sharpened(scratch[0, i], scratch[0, i + 1], scratch[0, i + 2], f32(amount))
+        sharp[n, pulse, y, BORDER + left + i] = value
 
 
 def _image(work: Workspace, name: str, pairs: int, rows: int, columns: int) -> Array:

@@ -6,8 +6,23 @@ import numpy as np
 
 from lumipiv.kernels.filters import blur, totals
 from lumipiv.kernels.kernel import kernel
-from lumipiv.kernels.team import NAN, ZERO, Array, Real, f32, inline, lanes, larger, smaller, sum_of_four, sync
+from lumipiv.kernels.team import (
+    HALF,
+    NAN,
+    ONE,
+    ZERO,
+    Array,
+    Real,
+    f32,
+    inline,
+    lanes,
+    larger,
+    smaller,
+    sum_of_four,
+    sync,
+)
 from lumipiv.kernels.workspace import Workspace
+from lumipiv.planar import exposure
 
 BORDER = 4  # pixels of NaN around an image
 BLOCK = 8
@@ -17,39 +32,57 @@ HUGE = f32(1e15)  # a larger value's square could overflow, so it counts as miss
 FLOOR, CONTRAST = 0, 2
 # Planes of the texture: sums of squares and counts for each pulse, and the sum of the pulses' products.
 SQUARES, COUNTS, PRODUCTS = 0, 2, 4
-# Rows of the scratch space, after a block's pixel rows.
-LOWS, STEPS, SUMS = BLOCK, BLOCK + 1, BLOCK + 5
+# Rows of the scratch space, after a block's pixel rows for each pulse.
+RAW, LOWS, STEPS, SUMS = 2 * BLOCK, 2 * BLOCK + 2, 2 * BLOCK + 3, 2 * BLOCK + 7
 
-# Two things stand still and would drag the flow beside them. One is the edge of glare or of a body:
+# Three things stand still and would drag the flow. One is a hot pixel, which is far narrower than any particle:
+SPIKE = f32(15)  # its height over that of its flanks
+# Another is the edge of glare or of a body:
 CLIFF = f32(4)  # contrasts by which the floor changes
-# The other is the sensor's own pattern, in a shadow:
+# The third is the sensor's own pattern, in a shadow:
 DARK, ALIKE = f32(0.25), f32(0.35)  # the share of the usual contrast, and the pulses' correlation
 
 
 @inline
 def _read(
-    scratch: Array, frames: Array, background: Array, excluded: Array, image: Array,
-    n: int, pulse: int, top: int, start: int, width: int,
+    scratch: Array, frames: Array, background: Array, gains: Array, excluded: Array,
+    n: int, pulse: int, y: int, start: int, width: int,
 ) -> None:  # fmt: skip
-    count = min(width, frames.shape[3] - start)
-    for line in range(BLOCK):
-        y = top + line
-        filled = count if y < frames.shape[2] else 0
-        for i in lanes(filled):
-            value = f32(frames[n, pulse, y, start + i])
-            scratch[line, i] = value if abs(value) < HUGE else NAN
-        if background.shape[2] > 1:
-            for i in lanes(filled):
-                scratch[line, i] -= background[0, pulse, y, start + i]
-        if excluded.shape[2] > 1:
-            pair, frame = n % excluded.shape[0], pulse % excluded.shape[1]
-            for i in lanes(filled):
-                scratch[line, i] += NAN if excluded[pair, frame, y, start + i] else ZERO
-        for i in lanes(filled):
-            image[n, pulse, BORDER + y, BORDER + start + i] = scratch[line, i]
-        for i in lanes(width - filled):
-            scratch[line, filled + i] = NAN
+    """One pixel row of one frame, into row RAW + pulse from column 2, and NaN around it."""
+    first, last = max(start - 2, 0), min(start + width + 2, frames.shape[3])
+    count, row, skipped = last - first if y < frames.shape[2] else 0, RAW + pulse, first - start + 2
+    for i in lanes(width + 16):
+        scratch[row, i] = NAN
     sync()
+    for i in lanes(count):
+        value = f32(frames[n, pulse, y, first + i])
+        scratch[row, skipped + i] = gains[n, pulse, 0] * value if abs(value) < HUGE else NAN
+    if background.shape[2] > 1:
+        for i in lanes(count):
+            scratch[row, skipped + i] += gains[n, pulse, 1] * background[0, pulse, y, first + i]
+    if excluded.shape[2] > 1:
+        pair, frame = n % excluded.shape[0], pulse % excluded.shape[1]
+        for i in lanes(count):
+            scratch[row, skipped + i] += NAN if excluded[pair, frame, y, first + i] else ZERO
+
+
+@inline
+def _is_spike(scratch: Array, row: int, i: int) -> bool:
+    beside = larger(scratch[row, i + 1], scratch[row, i + 3])
+    return scratch[row, i + 2] - beside > SPIKE * abs(beside - smaller(scratch[row, i], scratch[row, i + 4]))
+
+
+@inline
+def _mend_hot_pixels(scratch: Array, line: int, width: int) -> None:
+    for i in lanes(width):
+        scratch[LOWS, i] = ONE if _is_spike(scratch, RAW, i) & _is_spike(scratch, RAW + 1, i) else ZERO
+    for pulse in range(2):
+        for i in lanes(width):
+            own, mended = (
+                scratch[RAW + pulse, i + 2],
+                HALF * (scratch[RAW + pulse, i + 1] + scratch[RAW + pulse, i + 3]),
+            )
+            scratch[BLOCK * pulse + line, i] = mended if (scratch[LOWS, i] > ZERO) & (mended == mended) else own
 
 
 @inline
@@ -63,16 +96,27 @@ def _known(value: Real) -> Real:
     return value if value == value else ZERO
 
 
-@kernel(tile=TILE, scratch=(SUMS + 5, TILE * BLOCK), weight=40)
+@kernel(tile=TILE, scratch=(SUMS + 5, TILE * BLOCK + 16), weight=40)
 def _load(
     n: int, row: int, left: int, width: int, scratch: Array,
-    frames: Array, background: Array, excluded: Array, image: Array, lowest: Array, texture: Array,
+    frames: Array, background: Array, gains: Array, excluded: Array, image: Array, lowest: Array, texture: Array,
 ) -> None:  # fmt: skip
     """Copies a row of blocks into `image`. Its darkest 2 x 2 patch is a floor, and steps between them texture."""
+    start, count = BLOCK * left, BLOCK * width
+    for line in range(BLOCK):
+        y = BLOCK * row + line
+        _read(scratch, frames, background, gains, excluded, n, 0, y, start, count)
+        _read(scratch, frames, background, gains, excluded, n, 1, y, start, count)
+        sync()
+        _mend_hot_pixels(scratch, line, count)
+        sync()
+        for pulse in range(2):
+            for i in lanes(min(count, frames.shape[3] - start) if y < frames.shape[2] else 0):
+                image[n, pulse, BORDER + y, BORDER + start + i] = scratch[BLOCK * pulse + line, i]
     for pulse in range(2):
-        _read(scratch, frames, background, excluded, image, n, pulse, row * BLOCK, left * BLOCK, width * BLOCK)
         for i in lanes(4 * width):
-            a, b, c, d = _patch(scratch, 0, i), _patch(scratch, 1, i), _patch(scratch, 2, i), _patch(scratch, 3, i)
+            a, b = _patch(scratch, 4 * pulse, i), _patch(scratch, 4 * pulse + 1, i)
+            c, d = _patch(scratch, 4 * pulse + 2, i), _patch(scratch, 4 * pulse + 3, i)
             scratch[LOWS, i] = smaller(a, smaller(b, smaller(c, smaller(d, HUGE))))
             scratch[STEPS, i], scratch[STEPS + 1, i] = a - b, c - d
         if pulse == 0:
@@ -109,6 +153,23 @@ def _sum_contrast(plane: int, row: int, left: int, width: int, scratch: Array, t
     return total
 
 
+@inline
+def _ridge(lowest: Array, n: int, pulse: int, row: int, x: int, down: int, across: int) -> Real:
+    ends = smaller(lowest[n, pulse, row - down, x - across], lowest[n, pulse, row + down, x + across])
+    return smaller(ends, lowest[n, pulse, row, x])
+
+
+@inline
+def _highest_ridge(lowest: Array, n: int, pulse: int, row: int, x: int) -> Real:
+    """The highest floor that three blocks in a line reach, among nine. A large particle raises only one or two."""
+    top = larger(_ridge(lowest, n, pulse, row + 1, x + 1, 1, 1), -HUGE)
+    top = larger(_ridge(lowest, n, pulse, row + 1, x + 1, 1, -1), top)
+    for k in range(3):
+        top = larger(_ridge(lowest, n, pulse, row + k, x + 1, 0, 1), top)
+        top = larger(_ridge(lowest, n, pulse, row + 1, x + k, 1, 0), top)
+    return top
+
+
 @kernel(weight=4)
 def _settle(
     plane: int, row: int, left: int, width: int, scratch: Array,
@@ -118,14 +179,15 @@ def _settle(
     dark = DARK * contrasts[plane, 0] / f32(wide.shape[2] * wide.shape[3])
     for i in lanes(width):
         x = left + i
-        total, weights, top, bottom = ZERO, f32(1e-20), -HUGE, HUGE
+        total, weights, bottom = ZERO, f32(1e-20), HUGE
         for down in range(3):
             for across in range(3):
                 low = lowest[n, pulse, row + down, x + across]
                 weight = f32((1 + 3 * (down & 1)) * (1 + 3 * (across & 1)))
                 total += _known(weight * low)
                 weights += weight if low == low else ZERO
-                top, bottom = larger(low, top), smaller(low, bottom)
+                bottom = smaller(low, bottom)
+        top = _highest_ridge(lowest, n, pulse, row, x)
         floor = total / weights
         # In a flat region, rounding must not pass for texture.
         contrast = _contrast(wide, n, pulse, row, x) + abs(floor) * f32(1e-4) + f32(1e-18)
@@ -138,7 +200,7 @@ def _settle(
 def load(
     work: Workspace, frames: np.ndarray, background: np.ndarray | None, excluded: np.ndarray | None, image: Array
 ) -> Array:
-    """Fills `image` with the frames less the background, NaN where excluded, and returns their lighting."""
+    """Fills `image` with the bright particles alone, NaN where excluded, and returns their lighting."""
     pairs, _, height, width = frames.shape
     rows, columns = -(-height // BLOCK), -(-width // BLOCK)
     lowest = work.array("lowest", pairs, 2, rows + 2, columns + 2, fill=np.nan)
@@ -146,7 +208,8 @@ def load(
     lighting, contrasts = work.array("lighting", pairs, 4, rows, columns), totals(work, "contrasts", 2 * pairs)
     still = work.array("none", 1, 1, 1, 1) if background is None else work.upload(background[None])
     unwanted = work.array("no mask", 1, 1, 1, 1, dtype=bool) if excluded is None else work.upload(excluded)
-    _load((pairs, rows, columns), work.upload(frames), still, unwanted, image, lowest, texture)
+    factors = work.upload(exposure.gains(frames, background, excluded))
+    _load((pairs, rows, columns), work.upload(frames), still, factors, unwanted, image, lowest, texture)
     wide = blur(blur(texture, near, 1), texture, 2)
     _sum_contrast.sum(contrasts, 0, (2 * pairs, rows, columns), wide)
     _settle((2 * pairs, rows, columns), lowest, near, wide, contrasts, lighting)

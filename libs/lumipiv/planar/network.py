@@ -12,12 +12,12 @@ from lumipiv.kernels.workspace import Workspace
 from lumipiv.planar.features import CHANNELS, FEATURES
 
 WEIGHTS = Path(__file__).with_name("weights.safetensors")
-HIDDEN = 32
+HIDDEN = 48
 # Each layer is (outputs, inputs + 1), with the bias last. The first layer's bias is a row of "stages" instead.
 PARTS = "stages", "first", "second", "last"
 LEAST = f32(2.0**-22)  # added to each feature before its logarithm
 LOWEST, HIGHEST = f32(-26), f32(9)
-TILE, GROUP = 128, 8
+TILE, GROUP = 112, 8
 LOWER, UPPER = GROUP, GROUP + HIDDEN  # where the hidden layers start in the scratch space
 
 Weights = dict[str, np.ndarray]
@@ -75,7 +75,7 @@ def _perceive(
 def perceive(work: Workspace, weights: Weights, name: str, stage: int, features: Array) -> Array:
     """The outputs of the network `name`, (N, outputs, tile rows, tile columns). All are logarithms to base 2."""
     windows, pairs, channels, rows, columns = features.shape
-    parts = [work.upload(weights[f"{name}.{part}"]) for part in PARTS]
+    parts = [work.constant(weights[f"{name}.{part}"]) for part in PARTS]
     result = work.array(name, pairs, parts[-1].shape[0], rows, columns)
     flat = features.reshape(windows, pairs, channels, rows * columns)
     _perceive((pairs, 1, rows * columns), flat, *parts, stage, result.reshape(pairs, -1, rows * columns))

@@ -213,12 +213,10 @@ def _force_from_finer(
     return _absorb(n, row, left, width, scratch, state, carry, sums, iteration)
 
 
+@inline
 def tile_of(coefficient: int, depth: int, tiles: int) -> int:
     """Which tile of the prior holds a coefficient, `depth` levels above the finest."""
     return clamp(((2 * (coefficient - PAD) + 1) << depth) // (2 * PRIOR_CELLS), 0, tiles - 1)
-
-
-inline(tile_of)
 
 
 @kernel(tile=TILE, scratch=(1, TILE))

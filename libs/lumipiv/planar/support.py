@@ -38,7 +38,7 @@ TILE = 128
 
 MATCH_RATIO = f32(2.5)  # of agreement to disagreement, which noise alone reaches in about one cell of a hundred
 LEAST_INFORMATION = f32(0.3)  # px⁻², in a cell's worst direction: an edge or a streak has less
-LEAST_CORRELATION, LEAST_NEARBY = f32(0.3), f32(0.25)
+LEAST_CORRELATION, LEAST_NEARBY, RIM_CORRELATION = f32(0.3), f32(0.25), f32(0.7)
 GAP_SHARE = f32(0.1)  # of the usual share of matched cells
 LEAST_MATCHED = f32(0.05)
 CROWDED = f32(0.1)
@@ -211,7 +211,9 @@ def _judge(
         in_gap |= beside[2, n, 0, row, x] > ISLAND
         unseen = near[n, SEEN, row, x] < f32(0.1)
         unusable = lighting[n, CONTRAST, row, x] < ZERO
-        why = HIDDEN if unusable | (_badly_lit(near, lighting, sums, n, row, x, DARK) & ~unseen) else FAILED
+        # At the rim of a shadow, the few particles that can be seen do match.
+        mismatched = _unlike(near, n, row, x, RIM_CORRELATION) & ~_badly_lit(near, lighting, sums, n, row, x, DARK)
+        why = FAILED if (unseen | mismatched) & ~unusable else HIDDEN
         status[n, row, x] = why if in_gap | unseen | unusable else MEASURED
 
 
