@@ -7,6 +7,8 @@ errors that are left, and to the difference between two recordings of the same f
 
 import argparse
 from collections import defaultdict
+from collections.abc import Iterable
+from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +16,7 @@ import torch
 from perceptron import Perceptron, inputs_of
 from safetensors.numpy import save_file
 from scenes import Scene, random_scene
-from scipy import ndimage
+from scipy import ndimage, stats
 
 from lumipiv.kernels.workspace import Workspace
 from lumipiv.planar import network
@@ -25,6 +27,7 @@ from lumipiv.planar.solver import COEFFICIENT, PRIOR_CELLS, STEERED, STIFFNESS, 
 from lumipiv.planar.spline import CENTRE, MARGIN, PAD, SLOPE, VALUE
 
 PRESETS: tuple[Preset, ...] = "fast", "balanced", "balanced", "balanced", "fast", "best"
+FREEDOM = 4
 WORKSPACES: dict[tuple[object, ...], Workspace] = defaultdict(lambda: Workspace("cpu"))
 
 
@@ -131,13 +134,12 @@ def error_samples(
 
 
 def surprise(values: torch.Tensor, variance: torch.Tensor) -> torch.Tensor:
-    """Student's t with that variance and 8 degrees of freedom, so that a rare wild vector does not set the scale."""
-    return (0.5 * variance.log() + 4.5 * torch.log1p(values.square() / (6 * variance))).mean()
+    """Student's t, so that a rare wild vector does not set the scale, with 68% of it within one deviation."""
+    scale = variance / stats.t.ppf(stats.norm.cdf(1), FREEDOM) ** 2
+    return (0.5 * scale.log() + (FREEDOM + 1) / 2 * torch.log1p(values.square() / (FREEDOM * scale))).mean()
 
 
-def train_error(model: Perceptron, others: network.Weights, scenes: list[Scene], steps: int) -> None:
-    rng, weights = np.random.default_rng(1), others | model.weights()
-    samples = [error_samples(scene.turned(rng), preset, weights, rng) for scene in scenes for preset in PLANS]
+def train_error(model: Perceptron, samples: list[list[torch.Tensor]], steps: int) -> None:
     inputs, stages, errors, noises = map(torch.cat, zip(*samples, strict=True))
     optimiser = torch.optim.Adam(model.parameters())
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 4e-3, steps)
@@ -155,14 +157,18 @@ def train_error(model: Perceptron, others: network.Weights, scenes: list[Scene],
             print(step, f"{loss.item():.3f}", flush=True)
 
 
-def train(scenes: list[Scene], steps: int, output: Path) -> None:
+def train(scenes: list[Scene], more_scenes: Iterable[Scene], steps: int, output: Path) -> None:
     torch.manual_seed(0)
     torch.set_num_threads(1)
     stages = 1 + max(stage for plan in PLANS.values() for step in plan.passes for stage in step.stages)
     prior = Perceptron("prior", stages, [level - part for level in (-7, -3, 0, 2, 4, 5) for part in (0, 2)])
     error = Perceptron("error", len(PLANS), [-5, -5, -6, -6])
     train_prior(prior, error.weights(), scenes, steps)
-    train_error(error, prior.weights(), scenes, 3 * steps)
+    rng, weights = np.random.default_rng(1), prior.weights() | error.weights()
+    samples = [error_samples(scene.turned(rng), preset, weights, rng) for scene in scenes for preset in PLANS]
+    # Scenes differ more than the vectors of one do, so the errors need more of them.
+    samples += [error_samples(scene, preset, weights, rng) for scene, preset in zip(more_scenes, cycle(PRESETS[1:]))]
+    train_error(error, samples, 3 * steps)
     save_file(prior.weights() | error.weights(), output)
 
 
@@ -172,4 +178,5 @@ if __name__ == "__main__":
     parser.add_argument("--steps", type=int, default=6000)
     parser.add_argument("--output", type=Path, default=network.WEIGHTS)
     arguments = parser.parse_args()
-    train([random_scene(seed) for seed in range(arguments.scenes)], arguments.steps, arguments.output)
+    scenes = map(random_scene, range(3 * arguments.scenes))
+    train(list(islice(scenes, arguments.scenes)), scenes, arguments.steps, arguments.output)

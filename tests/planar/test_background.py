@@ -56,8 +56,8 @@ def test_slow_particles_survive_beside_glare_and_fast_flow():
     assert np.nanmean(result.errors[:, 20:]) < 0.03
 
 
-def assert_recovered(frames):
-    result = Measured(frames[:2], FLOW, background=np.array([background_of(frames)] * 2))
+def assert_recovered(frames, flow=FLOW):
+    result = Measured(frames[:2], flow, background=np.array([background_of(frames)] * 2))
     assert result.measured.mean() > 0.9
     assert result.error < 0.08
 
@@ -65,7 +65,7 @@ def assert_recovered(frames):
 @pytest.mark.parametrize(("count", "drift"), [(3, 0), (8, 0.3), (16, 0.5)])
 def test_a_background_that_creeps_is_still_removed(count, drift):
     creeping = [ndimage.shift(20 * DIRT, (0, shift), mode="reflect") for shift in np.linspace(0, drift, count)]
-    assert_recovered((photograph(FLOW, FAINT, frames=count) + np.array(creeping)).astype(np.float32))
+    assert_recovered((photograph(2 * FLOW, FAINT, frames=count) + np.array(creeping)).astype(np.float32), 2 * FLOW)
 
 
 def test_a_fading_laser_fades_the_background_too():

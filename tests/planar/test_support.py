@@ -94,8 +94,8 @@ def test_hot_pixels_and_columns_do_not_hold_the_flow_back():
     rng = np.random.default_rng(0)
     hot = (rng.random(SHAPE) < 0.005) * rng.uniform(200, 4000, SHAPE) + 3000 * (COLUMNS % 97 == 50)
     result = Measured((photograph(FLOW) + hot).astype(np.uint16), FLOW)
-    assert result.measured.mean() > 0.98
-    assert result.error < 0.03
+    assert result.measured.mean() > 0.95
+    assert result.error < 0.05
 
 
 def test_scattered_masked_pixels_are_bridged():

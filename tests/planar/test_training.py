@@ -31,7 +31,7 @@ def test_training_lowers_the_error(tmp_path):
     scene = random_scene(11)
 
     def error_after(steps):
-        train([scene], steps, tmp_path / "weights")
+        train([scene], [], steps, tmp_path / "weights")
         found = measure(scene, 0, "balanced", load_file(tmp_path / "weights"), lambda fit: None).displacement[0]
         return np.nanmedian(abs(found - scene.truth))
 

@@ -40,7 +40,7 @@ SPIKE = f32(15)  # its height over that of its flanks
 # Another is the edge of glare or of a body:
 CLIFF = f32(4)  # contrasts by which the floor changes
 # The third is the sensor's own pattern, in a shadow:
-DARK, ALIKE = f32(0.25), f32(0.35)  # the share of the usual contrast, and the pulses' correlation
+DARK, ALIKE = f32(0.17), f32(0.35)  # the share of the usual contrast, and the pulses' correlation
 
 
 @inline
@@ -190,7 +190,7 @@ def _settle(
         top = _highest_ridge(lowest, n, pulse, row, x)
         floor = total / weights
         # In a flat region, rounding must not pass for texture.
-        contrast = _contrast(wide, n, pulse, row, x) + abs(floor) * f32(1e-4) + f32(1e-18)
+        contrast = _contrast(wide, n, pulse, row, x) + abs(floor) * f32(1e-5) + f32(1e-18)
         both = math.sqrt(near[n, SQUARES, row, x]) * math.sqrt(near[n, SQUARES + 1, row, x])
         pattern = (_contrast(near, n, pulse, row, x) < dark) & (near[n, PRODUCTS, row, x] > ALIKE * both)
         lighting[n, FLOOR + pulse, row, x] = floor

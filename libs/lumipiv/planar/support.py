@@ -38,12 +38,14 @@ TILE = 128
 
 MATCH_RATIO = f32(2.5)  # of agreement to disagreement, which noise alone reaches in about one cell of a hundred
 LEAST_INFORMATION = f32(0.3)  # px⁻², in a cell's worst direction: an edge or a streak has less
-LEAST_CORRELATION, LEAST_NEARBY, RIM_CORRELATION = f32(0.3), f32(0.25), f32(0.7)
+LEAST_CORRELATION, LEAST_NEARBY = f32(0.3), f32(0.25)  # over σ of 18 px, and of 8
+FAINT_CORRELATION, RIM_CORRELATION = f32(0.6), f32(0.7)
 GAP_SHARE = f32(0.1)  # of the usual share of matched cells
 LEAST_MATCHED = f32(0.05)
 CROWDED = f32(0.1)
-ISLAND = f32(0.75)  # what has this share of gaps around it has matched by chance
-BLANK = f32(1e-3)  # a frame with this share of the other's contrast shows nothing
+ISLAND = f32(2.5)  # what has this many times more gap than match around it has matched by chance
+BLANK = f32(1e-2)  # a frame with this share of the other's contrast shows nothing
+LEAST_SEEN, LEAST_SEEN_IF_UNUSABLE = f32(0.1), f32(0.25)  # of the pixels nearby
 STILL = f32(0.5)  # px
 # As log2 of a power over the particles' usual one.
 FAINT, DARK, GLARE = f32(-3.5), f32(-1.7), f32(4)
@@ -104,6 +106,12 @@ def _match(
 
 
 @inline
+def _unlike(cells: Array, n: int, row: int, x: int, least: Real) -> bool:
+    agreement, disagreement = cells[n, AGREEMENT, row, x], cells[n, DISAGREEMENT, row, x]
+    return agreement < least * (agreement + disagreement + disagreement)
+
+
+@inline
 def _log_power(cells: Array, n: int, row: int, x: int) -> Real:
     return rough_log2(cells[n, POWER, row, x] / (cells[n, SEEN, row, x] + f32(1e-6)))
 
@@ -132,19 +140,20 @@ def _badly_lit(cells: Array, lighting: Array, sums: Array, n: int, row: int, x: 
 
 
 @kernel(tile=TILE, scratch=(5, TILE + 16))
-def _drop_still(
+def _drop_doubtful(
     n: int, row: int, left: int, width: int, scratch: Array,
-    potentials: Array, cells: Array, lighting: Array, sums: Array, matched: Array,
+    potentials: Array, cells: Array, near: Array, lighting: Array, sums: Array, matched: Array,
 ) -> None:  # fmt: skip
-    """What stands still in the dark is the sensor's own pattern, and in glare it is a surface."""
+    """In the dark or in glare, what stands still or hardly matches is the sensor's own pattern, or a surface."""
     filter_rows(scratch, potentials, n, row, CENTRE, left, width)
     sync()
     for i in lanes(width):
         right, down = displacement(scratch, i, CENTRE)
         scratch[4, i] = right * right + down * down
     for i in lanes(width):
-        fixed = (scratch[4, i] < STILL * STILL) & _badly_lit(cells, lighting, sums, n, row, left + i, FAINT)
-        scratch[4, i] = ZERO if fixed else ONE
+        x = left + i
+        doubtful = (scratch[4, i] < STILL * STILL) | _unlike(near, n, row, x, FAINT_CORRELATION)
+        scratch[4, i] = ZERO if doubtful & _badly_lit(cells, lighting, sums, n, row, x, FAINT) else ONE
     for i in lanes(width):
         matched[n, 0, row, left + i] *= scratch[4, i]
 
@@ -164,12 +173,6 @@ def _gap_window(crowding: Array, n: int) -> tuple[int, Real]:
     """The narrowest window that is hardly ever empty by chance, and the share of matched cells that is empty."""
     share = crowding[2 * n, 0] / (crowding[2 * n + 1, 0] + f32(1e-6))
     return 0 if share > f32(0.75) else 1 if share > f32(0.25) else 2, GAP_SHARE * share
-
-
-@inline
-def _unlike(cells: Array, n: int, row: int, x: int, least: Real) -> bool:
-    agreement, disagreement = cells[n, AGREEMENT, row, x], cells[n, DISAGREEMENT, row, x]
-    return agreement < least * (agreement + disagreement + disagreement)
 
 
 @kernel()
@@ -194,6 +197,7 @@ def _find_gaps(
         crowded = near[n, DISAGREEMENT, row, x] > CROWDED * near[n, SEEN, row, x]
         unlike = _unlike(middle, n, row, x, LEAST_CORRELATION) | (crowded & _unlike(near, n, row, x, LEAST_NEARBY))
         gaps[n, 0, row, x] = ONE if empty | unlike else ZERO
+        gaps[n, 1, row, x] = ZERO if empty | unlike else near[n, SEEN, row, x]
 
 
 @kernel()
@@ -208,13 +212,13 @@ def _judge(
         # A window is empty only well inside a gap, so the gap is grown back out to where the matched cells begin.
         thin = windows[0, n, 0, row, x] < f32(4.5) * least * windows[0, n, 1, row, x]
         in_gap = (gaps[n, 0, row, x] > ZERO) | ((beside[window, n, 0, row, x] > f32(0.05)) & thin)
-        in_gap |= beside[2, n, 0, row, x] > ISLAND
-        unseen = near[n, SEEN, row, x] < f32(0.1)
+        in_gap |= beside[2, n, 0, row, x] > ISLAND * beside[2, n, 1, row, x]
         unusable = lighting[n, CONTRAST, row, x] < ZERO
+        unseen = near[n, SEEN, row, x] < (LEAST_SEEN_IF_UNUSABLE if unusable else LEAST_SEEN)
         # At the rim of a shadow, the few particles that can be seen do match.
         mismatched = _unlike(near, n, row, x, RIM_CORRELATION) & ~_badly_lit(near, lighting, sums, n, row, x, DARK)
         why = FAILED if (unseen | mismatched) & ~unusable else HIDDEN
-        status[n, row, x] = why if in_gap | unseen | unusable else MEASURED
+        status[n, row, x] = why if in_gap | unseen else MEASURED
 
 
 def _windows(work: Workspace, name: str, planes: Array) -> Array:
@@ -229,14 +233,14 @@ def judge_support(work: Workspace, warped: Array, information: Array, potentials
     pairs, _, rows, columns = lighting.shape
     grid = pairs, rows, columns
     cells, near, middle = (work.array(name, pairs, 4, rows, columns) for name in ("compared", "near", "middle"))
-    matched, gaps = work.array("matched", pairs, 2, rows, columns), work.array("gaps", pairs, 1, rows, columns)
+    matched, gaps = work.array("matched", pairs, 2, rows, columns), work.array("gaps", pairs, 2, rows, columns)
     sums, crowding = totals(work, "matched sums", 3 * pairs), totals(work, "crowding", 2 * pairs)
     status = work.array("support", pairs, rows, columns, dtype="uint8")
     _compare(grid, warped, lighting, cells)
     blur(blur(cells, near, 1), middle, 2)
     _match(grid, cells, near, information, lighting, matched)
     _sum_matched.sum(sums, 0, (3 * pairs, rows, columns), matched, cells, lighting)
-    _drop_still(grid, potentials, cells, lighting, sums, matched)
+    _drop_doubtful(grid, potentials, cells, near, lighting, sums, matched)
     windows = _windows(work, "matched windows", matched)
     _sum_crowding.sum(crowding, 0, (2 * pairs, rows, columns), matched, windows[2])
     _find_gaps(grid, windows, near, middle, crowding, gaps)
