@@ -1,9 +1,12 @@
 """The command's rate, start-up time and peak memory."""
 
+import os
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -33,32 +36,46 @@ def command(*words: object) -> tuple[float, float]:
 
 def some_pairs(side: int, count: int, seed: int) -> list[np.ndarray]:
     flow = flows.eddies((side, side), np.random.default_rng(seed), 1.5, 30) + 3
-    return [photograph(flow, seed=seed + number) for number in range(count)]
+    glare = 2.0 * (abs(np.arange(side) - side / 8) < 5)  # a bright wall, so that there is a background to remove
+    return [photograph(flow, seed=seed + number, glare=glare) for number in range(count)]
 
 
-def measure_files(pairs: list[np.ndarray], count: int, *options: str) -> tuple[float, float]:
-    """Writes `count` pairs, going round the given ones, and measures them."""
+@contextmanager
+def recording(pairs: list[np.ndarray], count: int) -> Iterator[tuple[object, ...]]:
+    """Writes `count` pairs, going round the given ones, and yields the command that measures them."""
     with tempfile.TemporaryDirectory() as folder:
         for number in range(count):
             for pulse, frame in zip("ab", pairs[number % len(pairs)], strict=True):
                 tifffile.imwrite(Path(folder, f"run_{number:05}_{pulse}.tif"), frame)
-        return command("measure", folder, "-o", Path(folder, "run.nc"), "--device", "cpu", *options)
+        os.sync()  # or writing the frames to disk would be timed too
+        yield "measure", folder, "-o", Path(folder, "run.nc"), "--device", "cpu", "--overwrite"
+
+
+def measure_files(pairs: list[np.ndarray], count: int) -> tuple[float, float]:
+    with recording(pairs, count) as words:
+        return command(*words)
+
+
+def in_memory(pairs: list[np.ndarray], count: int, preset: str) -> float:
+    lumipiv.measure(tuple(pairs[0]), preset=preset, device="cpu")
+    start = time.perf_counter()
+    for number in range(count):
+        lumipiv.measure(tuple(pairs[number % len(pairs)]), preset=preset, device="cpu")
+    return time.perf_counter() - start
 
 
 def run(seed: int) -> None:
     print(f"--help: {min(command('--help')[0] for _ in range(3)):.2f} s")
-    pairs = some_pairs(1024, 17, seed)
+    pairs = some_pairs(1024, 50, seed)
     measure_files(pairs, 17)  # compiles
     print(f"One 1024 x 1024 pair, start to finish: {measure_files(pairs, 1)[0]:.2f} s")
-    for preset in "balanced", "fast":
-        lumipiv.measure(tuple(pairs[0]), preset=preset, device="cpu")
-        start = time.perf_counter()
-        for number in range(200):
-            lumipiv.measure(tuple(pairs[number % len(pairs)]), preset=preset, device="cpu")
-        memory, files = time.perf_counter() - start, measure_files(pairs, 200, "--preset", preset)[0]
-        rates = f"{200 / files:.1f} pairs/s from TIFF files, {200 / memory:.1f} in memory"
-        print(f"200 pairs of 1024 x 1024, {preset}: {rates} ({memory / files:.0%})")
-    small = some_pairs(512, 17, seed)
+    with recording(pairs, 200) as words:
+        for preset in "balanced", "fast":
+            turns = [(in_memory(pairs, 200, preset), command(*words, "--preset", preset)[0]) for _ in range(3)]
+            memory, files = np.median(turns, axis=0)
+            rates = f"{200 / files:.1f} pairs/s from TIFF files, {200 / memory:.1f} in memory ({memory / files:.0%})"
+            print(f"200 pairs of 1024 x 1024, {preset}: {rates}; by turn", *(f"{a / b:.0%}" for a, b in turns))
+    small = some_pairs(512, 50, seed)
     few, many = (measure_files(small, count)[1] for count in (50, 2000))
     print(f"Peak memory at 512 x 512: {few:.0f} MB for 50 pairs, {many:.0f} MB for 2,000 ({many / few - 1:+.1%})")
     seconds, peak = measure_files(some_pairs(5000, 1, seed), 1)

@@ -74,13 +74,23 @@ def test_a_killed_run_resumes_to_the_same_result(run, output, loaded):
 def test_damaged_parts_are_measured_again_and_the_background_is_not(run, output, loaded, monkeypatch):
     meant = lumipiv.measure(run)
     interrupt(run, output)
-    cut, flipped = (output.with_name("run.nc.parts") / f"{position}.part" for position in (0, 2))
+    cut, draft = (output.with_name("run.nc.parts") / name for name in ("0.part", "result.draft"))
     cut.write_bytes(cut.read_bytes()[:100])
-    flipped.write_bytes(flipped.read_bytes()[:1000] + b"12345678" + flipped.read_bytes()[1008:])
+    row = meant.u.values[2, 9].tobytes()
+    draft.write_bytes(draft.read_bytes().replace(row, bytes(len(row))))
     loaded.clear()
     monkeypatch.delattr(Job, "find_background")
     xr.testing.assert_identical(lumipiv.measure(run, output=output), meant)
     assert loaded == [0, 2, 3, 4, 5]
+
+
+def test_a_resume_that_is_itself_cut_short_loses_nothing(run, output, loaded):
+    meant = lumipiv.measure(run)
+    for after in 3, 1, 4:
+        interrupt(run, output, after)
+    loaded.clear()
+    xr.testing.assert_identical(lumipiv.measure(run, output=output), meant)
+    assert loaded == [4, 5]
 
 
 @pytest.mark.parametrize("change", ["preset", "sources", "mask", "lumipiv_version"])

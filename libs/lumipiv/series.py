@@ -1,6 +1,7 @@
 """Runs a job's pairs through the engine while the next are read and the last are written."""
 
 import logging
+import zlib
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -16,7 +17,7 @@ from lumipiv.io.parts import Parts
 from lumipiv.job import Job, Outcome
 from lumipiv.lost_frames import wrong_delays
 from lumipiv.planar.field import Status
-from lumipiv.results import DTYPES, VECTOR_BYTES, failed_field
+from lumipiv.results import DTYPES, VECTOR_BYTES, Field, failed_field
 from lumipiv.wording import counted, listed
 
 if TYPE_CHECKING:
@@ -143,20 +144,19 @@ def measure_in_memory(job: Job, progress: Progress | None) -> "xr.Dataset":
 
 
 def measure_to_file(job: Job, parts: Parts, progress: Progress | None, *, overwrite: bool) -> dict[str, Any]:
-    """Each pair becomes a part, to resume from, and goes into the draft that becomes the output. Returns a summary."""
+    """Each pair goes into the draft that becomes the output, and its checksum into a part. Returns a summary."""
     count, output = len(job.recording), parts.output
     tally = Tally(job, progress)
     with writing(output):
         earlier = parts.adopt(job.plan(), overwrite=overwrite)
         pair_bytes = int(np.prod(job.layout.grid)) * VECTOR_BYTES + 4096
-        parts.check_room((2 * count - earlier) * pair_bytes + 8 * int(np.prod(job.recording.shape)))
+        parts.check_room(count * pair_bytes + 8 * int(np.prod(job.recording.shape)))
         background = _settled_background(job, parts)
         with closing(ResultWriter(parts.draft, job.layout)) as result:
             if earlier:
                 log.info("resuming, with %d of %s already measured", earlier, counted(count, "pair"))
-            remaining = [
-                position for position in range(count) if not (earlier and _restore(position, parts, result, tally))
-            ]
+            restored = set(_restore(range(count), parts, result, tally))
+            remaining = [position for position in range(count) if position not in restored]
             _stream(outcomes(job, remaining, background), job.batch_size, parts, result, tally)
             try:
                 late_failures = tally.conclude()
@@ -164,7 +164,7 @@ def measure_to_file(job: Job, parts: Parts, progress: Progress | None, *, overwr
                 parts.clear()
                 raise
             for position in late_failures:
-                result.write(position, failed_field(result.masked(position)))
+                result.write(position, failed_field(result.read(position)["status"] == Status.MASKED))
             result.finish(tally.failures)
         publish(parts.draft, output, overwrite=overwrite)
         parts.clear()
@@ -180,21 +180,30 @@ def _settled_background(job: Job, parts: Parts) -> np.ndarray | None:
     return stored.get("background")
 
 
-def _restore(position: int, parts: Parts, result: ResultWriter, tally: Tally) -> bool:
-    """Whether the pair was measured before. One that failed is tried again: its file may be readable now."""
-    field = parts.load(position)
-    if field is None or field.keys() != DTYPES.keys():
-        return False
-    result.write(position, field)
-    tally.add(Outcome(position, field))
-    return True
+def _checksums(field: Field) -> list[int]:
+    return [zlib.crc32(np.ascontiguousarray(field[name], dtype).data) for name, dtype in DTYPES.items()]
+
+
+def _restore(positions: Sequence[int], parts: Parts, result: ResultWriter, tally: Tally) -> Iterator[int]:
+    """Copies the pairs that the last run finished. One that failed is tried again: its file may be readable now."""
+    if not parts.earlier.exists():
+        return
+    with parts.earlier.open("rb") as earlier:
+        for position in positions:
+            if (part := parts.load(position)) is not None:
+                field = result.read(position, earlier)
+                if np.array_equal(part.get("checksums", []), _checksums(field)):
+                    result.write(position, field)
+                    tally.add(Outcome(position, field))
+                    yield position
+    parts.earlier.unlink()
 
 
 def _stream(measured: Iterator[Outcome], backlog: int, parts: Parts, result: ResultWriter, tally: Tally) -> None:
     def keep(outcome: Outcome) -> None:
-        if not outcome.failure:
-            parts.store(outcome.position, outcome.field)
         result.write(outcome.position, outcome.field)
+        if not outcome.failure:
+            parts.store(outcome.position, {"checksums": _checksums(outcome.field)})
 
     pending: deque[Future[None]] = deque()
     with ThreadPoolExecutor(1, "lumipiv-write") as writer:

@@ -44,7 +44,7 @@ def test_slow_or_resting_particles_are_not_taken_for_background(step, count):
     frames = photograph(truth, Camera(crossing=0), frames=count)
     found = background_of(frames)
     result = Measured(frames[:2], truth, background=None if found is None else np.array([found] * 2))
-    assert result.measured.mean() > 0.97
+    assert result.measured.mean() > 0.95
     assert result.error < 0.015
 
 

@@ -1,5 +1,6 @@
 """The `lumipiv` command. Each subcommand is a module that imports its heavy libraries only when it runs."""
 
+import gc
 import sys
 from collections.abc import Sequence
 
@@ -42,3 +43,12 @@ def main(words: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         show_error("interrupted. The same command carries on from any work that was finished", as_json=as_json)
         return 130
+
+
+def run() -> None:
+    """The program's entry."""
+    # numba's imports make many objects that last, and walking them would cost most of a second in all.
+    gc.set_threshold(2000, 10, 1000)
+    code = main()
+    gc.freeze()
+    sys.exit(code)

@@ -5,14 +5,13 @@ import os
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
 from lumipiv.errors import LumipivError
 from lumipiv.io.output import check_output, drafting
 from lumipiv.io.sources import absolute
-from lumipiv.planar.field import Status
 from lumipiv.results import DTYPES, FORMAT_VERSION, VECTOR_BYTES, Field, Layout, Variable, provenance
 from lumipiv.wording import printable
 
@@ -89,11 +88,17 @@ class ResultWriter:
             values: np.ndarray = np.ascontiguousarray(field[name], DTYPES[name])
             self._file.seek(offset + index * values.nbytes)
             self._file.write(values.data)
+        self._file.flush()
 
-    def masked(self, index: int) -> np.ndarray:
-        self._file.seek(self._offsets["status"] + index * int(np.prod(self._layout.grid)))
-        status = np.frombuffer(self._file.read(int(np.prod(self._layout.grid))), np.uint8)
-        return status.reshape(self._layout.grid) == Status.MASKED
+    def read(self, index: int, earlier: BinaryIO | None = None) -> Field:
+        """A pair as it was written, here or in an earlier draft of the same layout. What is missing reads as zeros."""
+        file = earlier or self._file
+        field: Field = {}
+        for name, offset in self._offsets.items():
+            field[name] = np.zeros(self._layout.grid, DTYPES[name])
+            file.seek(offset + index * field[name].nbytes)
+            file.readinto(field[name].data)  # type: ignore[attr-defined]
+        return field
 
     def finish(self, failures: list[str]) -> None:
         import h5netcdf

@@ -26,6 +26,7 @@ class Parts:
         self.output = output
         self.folder = output.with_name(output.name + ".parts")
         self.draft = self.folder / f"result{_DRAFT}"
+        self.earlier = self.folder / f"earlier{_DRAFT}"  # the last run's draft, while it is copied from
         with writing(output):
             self.folder.mkdir(parents=True, exist_ok=True)
             if not all(map(_is_ours, self.folder.iterdir())):
@@ -47,6 +48,9 @@ class Parts:
             earlier = {}
         done = self._count()
         if earlier == plan:
+            if self.draft.exists() and not self.earlier.exists():
+                self.draft.replace(self.earlier)
+            self.draft.unlink(missing_ok=True)
             return done
         if earlier and done and not overwrite:
             changed = ", ".join(
@@ -66,7 +70,6 @@ class Parts:
         return sum(file.stem.isdigit() for file in self.folder.iterdir() if file.suffix == _PART)
 
     def check_room(self, needed: int) -> None:
-        self.draft.unlink(missing_ok=True)
         free = shutil.disk_usage(self.folder).free
         if needed > free:
             raise LumipivError(
@@ -99,7 +102,6 @@ class Parts:
     def close(self) -> None:
         """Lets go, and leaves the folder only if it holds work worth resuming."""
         with suppress(OSError):
-            self.draft.unlink(missing_ok=True)
             if not self._count():
                 self.clear()
                 (self.folder / _LOCK).unlink()

@@ -26,6 +26,12 @@ class Workspace:
             self._arrays[key] = self.upload(np.full(shape, fill, dtype))
         return self._arrays[key]
 
+    def release(self, *arrays: Array) -> None:
+        """Says that these are done with until the next call. Those large enough to matter give their memory back."""
+        large = [id(array) for array in arrays if self.device == "cpu" and array.nbytes > MOST_KEPT // 16]
+        if large:
+            self._arrays = {key: array for key, array in self._arrays.items() if id(array) not in large}
+
     def constant(self, values: np.ndarray) -> Array:
         """An array that never changes and is given again and again, copied to a GPU only the first time."""
         if self.device == "cpu":

@@ -40,7 +40,7 @@ def _darkest(frames: list[np.ndarray]) -> np.ndarray:
 
 def _sure_steps(pair: np.ndarray, background: np.ndarray | None = None) -> np.ndarray:
     """The size of each vector's step, or 0 where it may be none."""
-    fields = estimate(pair[None], Settings(), background=background)
+    fields = estimate(pair[None], Settings(preset="fast"), background=background)
     step = np.hypot(*fields.displacement[0])
     return np.where(step > 2 * np.hypot(*fields.std[0]), step, 0)
 
@@ -50,14 +50,19 @@ def _near(vectors: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return (_blurred(vectors, 1, 2) > 0.2)[rows][:, columns]
 
 
-def _slow_particles(early: np.ndarray, late: np.ndarray, pairs: Iterable[np.ndarray], whole: np.ndarray) -> np.ndarray:
+def _slow_particles(
+    early: np.ndarray, late: np.ndarray, still: np.ndarray, pairs: Iterable[np.ndarray], whole: np.ndarray
+) -> np.ndarray:
     """Where what stands still is the particles themselves: it creeps or is made of spots, and nothing moves over it."""
-    creeping = _near(_sure_steps(np.stack([early, late])) > DRIFT, early.shape)
+    creeping = still & _near(_sure_steps(np.stack([early, late])) > DRIFT, early.shape)
     detail = _detail(np.minimum(early, late))
     detail /= abs(detail).max() + np.float32(1e-30)
     power = detail * detail
-    spots = _blurred(power * detail, 2, 4, 8, 16) > SPOTTY * _blurred(power, 2, 4, 8, 16) ** 1.5
+    spread = _blurred(power, 2, 4, 8, 16)
+    spots = still & (_blurred(power * detail, 2, 4, 8, 16) > SPOTTY * spread * np.sqrt(spread))
     for pair in islice(pairs, 2):
+        if not (creeping | spots).any():
+            break
         steps = _sure_steps(pair, np.stack([whole, whole]))
         creeping &= ~_near(steps > QUICK, early.shape)
         spots &= ~_near(steps > MOVING, early.shape)
@@ -102,5 +107,5 @@ def still_background(frames: Iterable[np.ndarray], pairs: Iterable[np.ndarray]) 
     if still.max() < 1 or (still.mean() > 0.5 and _only_noise_changes(series[0], series[-1])):
         return None  # nothing stands still, or everything does: particles in fluid at rest
     whole = sign * ((early + late) / 2 if len(series) >= 8 else np.minimum(early, late))
-    still = _blurred(still * ~_slow_particles(early, late, pairs, whole), 1, 2)
+    still = _blurred(still * ~_slow_particles(early, late, still > 0, pairs, whole), 1, 2)
     return whole - (1 - still) * _detail(whole)

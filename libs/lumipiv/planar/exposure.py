@@ -32,9 +32,15 @@ def polarity(rows: np.ndarray) -> np.ndarray:
 
 def flash(rows: np.ndarray, background: np.ndarray) -> np.ndarray:
     """How bright the still background is in each frame's rows, since it flickers and fades with the laser."""
-    own, still = (np.nan_to_num(np.diff(part).astype(float), copy=False) for part in (rows, background))
-    doubt = 0.01 * (own**2).sum((-2, -1)) + 1e-30  # holds the answer at 1 where the background has too little detail
-    return (((own * still).sum((-2, -1)) + doubt) / ((still**2).sum((-2, -1)) + doubt)).clip(*FLASH_RANGE)
+    own, still = (np.diff(part) for part in (rows, background))
+    known = ~np.isnan(own + still)
+    own, still = np.where(known, own, 0), np.where(known, still, 0)
+
+    def dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return np.vecdot(first, second).sum(-1, dtype=float)
+
+    doubt = 0.01 * dot(own, own) + 1e-30  # holds the answer at 1 where the background has too little detail
+    return ((dot(own, still) + doubt) / (dot(still, still) + doubt)).clip(*FLASH_RANGE)
 
 
 def gains(frames: np.ndarray, background: np.ndarray | None, excluded: np.ndarray | None) -> np.ndarray:

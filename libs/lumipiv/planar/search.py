@@ -199,6 +199,7 @@ def search(work: Workspace, image: Array, solver: Solver) -> None:
     _hand_on((pairs, rows, 1), scores, shared, True)
     _hand_on((pairs, columns, 1), shared, scores, False)
     _pick((pairs, rows, columns), scores, peaks)
+    work.release(scores, shared)
     evidence = Evidence.of(work, level)
     mean = work.array("mean step", pairs, 2)
     _average((pairs, 2, 1), peaks, mean)
