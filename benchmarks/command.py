@@ -72,7 +72,7 @@ def run(seed: int) -> None:
     with recording(pairs, 200) as words:
         for preset in "balanced", "fast":
             turns = [(in_memory(pairs, 200, preset), command(*words, "--preset", preset)[0]) for _ in range(3)]
-            memory, files = np.median(turns, axis=0)
+            memory, files = sorted(turns, key=lambda turn: turn[0] / turn[1])[1]
             rates = f"{200 / files:.1f} pairs/s from TIFF files, {200 / memory:.1f} in memory ({memory / files:.0%})"
             print(f"200 pairs of 1024 x 1024, {preset}: {rates}; by turn", *(f"{a / b:.0%}" for a, b in turns))
     small = some_pairs(512, 50, seed)

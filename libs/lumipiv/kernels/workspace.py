@@ -69,7 +69,7 @@ _idle: list[tuple[Hashable, Workspace]] = []  # at most one; list operations are
 
 @contextmanager
 def borrow(device: str, job: Hashable) -> Iterator[Workspace]:
-    """The workspace that the last such `job` left, or a new one. Equal jobs must ask for the same arrays."""
+    """The workspace that the last such `job` left, or a new one."""
     work = Workspace(device)
     with suppress(IndexError):
         last_job, last = _idle.pop()

@@ -27,7 +27,7 @@ def estimate(
     (2, H, W), and is taken off each pulse. A pair that cannot be matched has no measured vectors; it raises nothing.
     """
     excluded = mask if hidden is None else hidden if mask is None else mask | hidden
-    with borrow(device, (frames.shape, settings.method)) as work:
+    with borrow(device, frames.shape) as work:
         arguments = work, _plain(frames), _plain(background, np.float32), _plain(excluded, bool)
         if settings.method == "dense":
             fields = estimate_dense(*arguments, PLANS[settings.preset], network.shipped())
