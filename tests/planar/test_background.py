@@ -90,5 +90,14 @@ def test_a_textured_body_is_hidden():
     assert result.measured[:, :22].mean() > 0.95
 
 
+def test_a_bright_spot_of_glare_in_still_fluid_is_removed():
+    spot = 1.5 * np.exp(-((COLUMNS - 160) ** 2 + (ROWS - 120) ** 2) / 50)
+    frames = photograph(0 * FLOW, Camera(crossing=0), frames=3, glare=spot, seed=1)
+    frames[:, 190:] = photograph(2 * FLOW, frames=3)[:, 190:]
+    left = frames[0] - background_of(frames)
+    assert abs(left[116:125, 156:165]).max() < 20
+    assert left[20:80, 20:80].max() > 80  # the particles at rest are kept
+
+
 def test_shadows_of_particles_have_a_bright_background():
     assert_recovered(255 - photograph(FLOW, FAINT, frames=8, glare=DIRT))

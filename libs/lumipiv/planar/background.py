@@ -15,6 +15,8 @@ CHANCE, CERTAIN = 0.35, 0.6  # correlations between the series' two halves
 DRIFT = 0.1  # px between the halves
 MOVING, QUICK = 0.3, 1.5  # px between the frames of a pair
 SPOTTY = 1.2  # skewness: that of particle images is about 2
+BROAD = 0.15  # glare has more than this of its power in features wider than particles
+WIDE = 2, 4, 8, 16  # the gaps of a blur that takes in many particles
 FLICKER = 0.1
 
 
@@ -54,12 +56,15 @@ def _slow_particles(
     early: np.ndarray, late: np.ndarray, still: np.ndarray, pairs: Iterable[np.ndarray], whole: np.ndarray
 ) -> np.ndarray:
     """Where what stands still is the particles themselves: it creeps or is made of spots, and nothing moves over it."""
-    creeping = still & _near(_sure_steps(np.stack([early, late])) > DRIFT, early.shape)
-    detail = _detail(np.minimum(early, late))
-    detail /= abs(detail).max() + np.float32(1e-30)
-    power = detail * detail
-    spread = _blurred(power, 2, 4, 8, 16)
-    spots = still & (_blurred(power * detail, 2, 4, 8, 16) > SPOTTY * spread * np.sqrt(spread))
+    darkest = np.minimum(early, late)
+    darkest /= abs(darkest).max() + np.float32(1e-30)  # so that its cube cannot overflow
+    detail = _detail(darkest)
+    broad = darkest - detail
+    broad -= _blurred(broad, 4, 8)
+    power = _blurred(detail**2, *WIDE)
+    fine = still & (_blurred(broad**2, *WIDE) < BROAD * power)
+    creeping = fine & _near(_sure_steps(np.stack([early, late])) > DRIFT, early.shape)
+    spots = fine & (_blurred(detail**2 * detail, *WIDE) > SPOTTY * power * np.sqrt(power))
     for pair in islice(pairs, 2):
         if not (creeping | spots).any():
             break
