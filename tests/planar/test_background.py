@@ -38,7 +38,7 @@ def test_too_few_frames_give_no_background():
 
 
 @pytest.mark.parametrize("count", [3, 4, 16])
-@pytest.mark.parametrize("step", [0, 0.1, 0.4, 1, 3])
+@pytest.mark.parametrize("step", [0, 0.03, 0.1, 0.2, 0.4, 1, 3])
 def test_slow_or_resting_particles_are_not_taken_for_background(step, count):
     truth = flows.uniform(SHAPE, step, 0)
     frames = photograph(truth, Camera(crossing=0), frames=count)

@@ -13,10 +13,11 @@ from lumipiv.planar.field import CELL, Settings
 FEWEST_FRAMES = 3
 CHANCE, CERTAIN = 0.35, 0.6  # correlations between the series' two halves
 DRIFT = 0.1  # px between the halves
-MOVING, QUICK = 0.3, 1.5  # px between the frames of a pair
+MOVING, QUICK, CRESCENTS = 0.3, 1.5, 2.8  # px between the frames of a pair
 SPOTTY = 1.2  # skewness: that of particle images is about 2
 BROAD = 0.15  # glare has more than this of its power in features wider than particles
 WIDE = 2, 4, 8, 16  # the gaps of a blur that takes in many particles
+SHIFTED = 0.55
 FLICKER = 0.1
 
 
@@ -52,6 +53,14 @@ def _near(vectors: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return (_blurred(vectors, 1, 2) > 0.2)[rows][:, columns]
 
 
+def _merely_shifted(pair: np.ndarray) -> np.ndarray:
+    """Where a small shift of all that is seen explains most of the change between two frames."""
+    first, second = np.nan_to_num(pair.astype(np.float32), posinf=0, neginf=0)
+    change, slopes = _blurred(_detail(second - first), 1), np.gradient(_blurred(first + second, 1))
+    explained = sum(_blurred(change * slope, 2, 4) ** 2 / (_blurred(slope**2, 2, 4) + 1e-30) for slope in slopes)
+    return explained > SHIFTED * _blurred(change**2, 2, 4)
+
+
 def _slow_particles(
     early: np.ndarray, late: np.ndarray, still: np.ndarray, pairs: Iterable[np.ndarray], whole: np.ndarray
 ) -> np.ndarray:
@@ -65,13 +74,14 @@ def _slow_particles(
     fine = still & (_blurred(broad**2, *WIDE) < BROAD * power)
     creeping = fine & _near(_sure_steps(np.stack([early, late])) > DRIFT, early.shape)
     spots = fine & (_blurred(detail**2 * detail, *WIDE) > SPOTTY * power * np.sqrt(power))
-    for pair in islice(pairs, 2):
-        if not (creeping | spots).any():
-            break
+    shifted = np.zeros_like(fine)
+    for pair in islice(pairs, 2 if fine.any() else 0):
         steps = _sure_steps(pair, np.stack([whole, whole]))
+        # Slow particles less their own background leave two crescents, which would pass for a quick step.
+        shifted |= fine & _merely_shifted(pair) & ~_near(steps > CRESCENTS, early.shape)
         creeping &= ~_near(steps > QUICK, early.shape)
         spots &= ~_near(steps > MOVING, early.shape)
-    return creeping | spots
+    return creeping | spots | shifted
 
 
 def _evenly_lit(series: list[np.ndarray]) -> tuple[float, list[np.ndarray]]:
