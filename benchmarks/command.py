@@ -23,6 +23,7 @@ start = time.perf_counter()
 subprocess.run(sys.argv[1:], check=True, capture_output=True)
 print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
+TURNS = 7
 MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
@@ -71,8 +72,8 @@ def run(seed: int) -> None:
     print(f"One 1024 x 1024 pair, start to finish: {measure_files(pairs, 1)[0]:.2f} s")
     with recording(pairs, 200) as words:
         for preset in "balanced", "fast":
-            turns = [(in_memory(pairs, 200, preset), command(*words, "--preset", preset)[0]) for _ in range(3)]
-            memory, files = sorted(turns, key=lambda turn: turn[0] / turn[1])[1]
+            turns = [(in_memory(pairs, 200, preset), command(*words, "--preset", preset)[0]) for _ in range(TURNS)]
+            memory, files = sorted(turns, key=lambda turn: turn[0] / turn[1])[TURNS // 2]
             rates = f"{200 / files:.1f} pairs/s from TIFF files, {200 / memory:.1f} in memory ({memory / files:.0%})"
             print(f"200 pairs of 1024 x 1024, {preset}: {rates}; by turn", *(f"{a / b:.0%}" for a, b in turns))
     small = some_pairs(512, 50, seed)
