@@ -155,7 +155,7 @@ def measure_to_file(job: Job, parts: Parts, progress: Progress | None, *, overwr
         with closing(ResultWriter(parts.draft, job.layout)) as result:
             if earlier:
                 log.info("resuming, with %d of %s already measured", earlier, counted(count, "pair"))
-            restored = set(_restore(range(count), parts, result, tally))
+            restored = set(_restore(count, parts, result, tally))
             remaining = [position for position in range(count) if position not in restored]
             _stream(outcomes(job, remaining, background), job.batch_size, parts, result, tally)
             try:
@@ -184,12 +184,12 @@ def _checksums(field: Field) -> list[int]:
     return [zlib.crc32(np.ascontiguousarray(field[name], dtype).data) for name, dtype in DTYPES.items()]
 
 
-def _restore(positions: Sequence[int], parts: Parts, result: ResultWriter, tally: Tally) -> Iterator[int]:
+def _restore(count: int, parts: Parts, result: ResultWriter, tally: Tally) -> Iterator[int]:
     """Copies the pairs that the last run finished. One that failed is tried again: its file may be readable now."""
     if not parts.earlier.exists():
         return
     with parts.earlier.open("rb") as earlier:
-        for position in positions:
+        for position in range(count):
             if (part := parts.load(position)) is not None:
                 field = result.read(position, earlier)
                 if np.array_equal(part.get("checksums", []), _checksums(field)):

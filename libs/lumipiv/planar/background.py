@@ -17,8 +17,8 @@ MOVING, QUICK, CRESCENTS = 0.3, 1.5, 2.8  # px between the frames of a pair
 SPOTTY = 1.2  # skewness: that of particle images is about 2
 BROAD = 0.15  # glare has more than this of its power in features wider than particles
 WIDE = 2, 4, 8, 16  # the gaps of a blur that takes in many particles
-SHIFTED = 0.55
-FLICKER = 0.1
+SHIFTED = 0.55  # the share of a pair's change that a small shift must explain
+FLICKER = 0.1  # flashes that differ by less are left as they are
 
 
 def _blurred(plane: np.ndarray, *gaps: int) -> np.ndarray:
