@@ -2,8 +2,9 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,15 +12,11 @@ import numpy as np
 from lumipiv.io.images import UnreadableFrame
 from lumipiv.io.masks import Exclusion
 from lumipiv.io.sources import BACKGROUND_FRAMES, evenly
+from lumipiv.layout import Layout
+from lumipiv.meter import Meter
 from lumipiv.options import Options
-from lumipiv.planar.exposure import is_blank
-from lumipiv.planar.field import Status
 from lumipiv.recording import open_recording
-from lumipiv.results import Field, Layout, failed_field, provenance
-
-GPU_BATCH_PIXELS = 16_000_000
-SMALLEST_MATCH = 0.05  # share of the vectors tried that must be measured, or the few are taken for chance
-SMALLEST_AREA = 32 * 32  # px that must be measured, for the same reason
+from lumipiv.results import Field, Grid, failed_field, provenance
 
 
 class Loaded(NamedTuple):
@@ -39,38 +36,41 @@ class Outcome(NamedTuple):
 
 class Job:
     def __init__(self, source: Any, options: Options) -> None:
-        from lumipiv.kernels.devices import choose_device
-        from lumipiv.planar.estimator import usable_device
-
-        self.device = usable_device(choose_device(options.device), options.settings)
-        self._options, self._settings = options, options.settings
         given = {"mask": options.mask, "hidden": options.hidden}
-        self._exclusions = {name: Exclusion(name, value) for name, value in given.items() if value is not None}
+        self.exclusions = {name: Exclusion(name, value) for name, value in given.items() if value is not None}
         self.recording = open_recording(
             source,
             options,
-            ignore={file for exclusion in self._exclusions.values() for file in exclusion.files},
-            whole=any(exclusion.moves for exclusion in self._exclusions.values()),
+            ignore={file for exclusion in self.exclusions.values() for file in exclusion.files},
+            whole=any(exclusion.moves for exclusion in self.exclusions.values()),
         )
-        self._box = options.box(self.recording.shape)
-        for exclusion in self._exclusions.values():
+        self.box = options.box(self.recording.shape)
+        for exclusion in self.exclusions.values():
             exclusion.fit(self.recording.shape, len(self.recording.frames), self.recording.all_pairs)
-        self._record = options.record() | {name: exclusion.origin for name, exclusion in self._exclusions.items()}
+        self._record = options.record() | {name: exclusion.origin for name, exclusion in self.exclusions.items()}
         self._record |= {name: value for name, value in self.recording.chosen_by.items() if value is not None}
-        self.layout = Layout(self.recording, options, self._record)
+        self.options = options.model_copy(update={"skip": self.recording.chosen_by["skip"]})
+        self.layout = Layout(self.recording, Grid(self.options, self.recording.shape), self.options, self._record)
         self._frame = lru_cache(maxsize=2)(self.recording.frame)  # consecutive pairs share a frame
+
+    @cached_property
+    def _meter(self) -> Meter:
+        return Meter(self.options, self.recording.shape)
+
+    @property
+    def device(self) -> str:
+        return self._meter.device
 
     @property
     def batch_size(self) -> int:
-        rows, columns = (span.stop - span.start for span in self._box)
-        return 1 if self.device == "cpu" else min(max(1, GPU_BATCH_PIXELS // (rows * columns)), 256)
+        return self._meter.batch_size
 
     def plan(self) -> dict[str, Any]:
         """Everything that the result depends on. Work done to another plan is never resumed."""
         return {
             **provenance(),
             **self._record,
-            **{name: exclusion.digest() for name, exclusion in self._exclusions.items()},
+            **{name: exclusion.digest() for name, exclusion in self.exclusions.items()},
             "device": self.device.partition(":")[0],
             "sources": [self.recording.frames.origin(), self.recording.frames.digest()],
             "pairs": hashlib.sha256(np.array(self.recording.pairs).tobytes()).hexdigest(),
@@ -79,7 +79,7 @@ class Job:
     def find_background(self) -> np.ndarray | None:
         """What stands still in each pulse, (2, H, W), or None where none is wanted or it is unsafe to subtract."""
         pairs = self.recording.samples
-        if not self._options.background or len(pairs) < 2:
+        if not self.options.background or len(pairs) < 2:
             return None
         from lumipiv.planar.background import still_background
 
@@ -100,59 +100,49 @@ class Job:
     def _readable(self, indices: Iterable[int]) -> Iterator[np.ndarray]:
         for index in indices:
             with suppress(UnreadableFrame):
-                yield np.ascontiguousarray(self.recording.frame(index)[self._box])
+                yield np.ascontiguousarray(self.recording.frame(index)[self.box])
 
     def load(self, position: int) -> Loaded:
         pair = self.recording.pairs[position]
         excluded = {}
         try:
-            for name, exclusion in self._exclusions.items():
-                excluded[name] = exclusion.of_pair(pair)[:, *self._box]
-            return Loaded(position, np.stack([self._frame(index)[self._box] for index in pair[:2]]), excluded)
+            for name, exclusion in self.exclusions.items():
+                excluded[name] = exclusion.of_pair(pair)[:, *self.box]
+            return Loaded(position, np.stack([self._frame(index)[self.box] for index in pair[:2]]), excluded)
         except UnreadableFrame as fault:
             return Loaded(position, None, excluded, str(fault))
 
+    def outcomes(self, positions: Sequence[int], background: np.ndarray | None) -> Iterator[Outcome]:
+        """In order. The engine runs in the caller's thread, and the next batch is read in another."""
+        size = self.batch_size
+        if len(positions) == 1:  # the path of a live loop, which has no time for threads
+            yield from self.measure([self.load(positions[0])], background)
+            return
+        with ThreadPoolExecutor(1, "lumipiv-read") as reader:
+
+            def read(start: int) -> Future[list[Loaded]]:
+                return reader.submit(lambda: [self.load(position) for position in positions[start : start + size]])
+
+            coming = read(0)
+            for start in range(0, len(positions), size):
+                batch, coming = coming.result(), read(start + size)
+                yield from self.measure(batch, background)
+
     def measure(self, batch: Sequence[Loaded], background: np.ndarray | None) -> list[Outcome]:
         """An outcome for each pair, in order."""
-        from lumipiv.planar.estimator import estimate
-
-        outcomes = {pair.position: self._unread(pair) for pair in batch if pair.frames is None}
+        outcomes = {pair.position: self.unread(pair) for pair in batch if pair.frames is None}
         if ready := [pair for pair in batch if pair.frames is not None]:
             excluded = {
-                name: _batched([pair.excluded[name] for pair in (ready if exclusion.moves else ready[:1])])
-                for name, exclusion in self._exclusions.items()
+                name: [pair.excluded[name] for pair in (ready if exclusion.moves else ready[:1])]
+                for name, exclusion in self.exclusions.items()
             }
-            frames = _batched([pair.frames for pair in ready])
-            fields = estimate(frames, self._settings, background=background, device=self.device, **excluded)
-            for index, pair in enumerate(ready):
-                field = self.layout.convert(fields, index)
-                failure = self._judge(field["status"], frames[index])
-                field = failed_field(field["status"] == Status.MASKED) if failure else field
-                outcomes[pair.position] = Outcome(pair.position, field, failure)
+            readings = self._meter.measure([pair.frames for pair in ready], excluded, background)
+            for pair, reading in zip(ready, readings, strict=True):
+                outcomes[pair.position] = Outcome(pair.position, *reading)
         return [outcomes[pair.position] for pair in batch]
 
-    def _unread(self, pair: Loaded) -> Outcome:
-        masked = np.zeros(self.layout.grid, bool)
+    def unread(self, pair: Loaded) -> Outcome:
+        masked = np.zeros(self.layout.grid.shape, bool)
         if "mask" in pair.excluded:
-            masked = self.layout.upright(self._settings.touched_by(pair.excluded["mask"]))
+            masked = Grid.upright(self.options.settings.touched_by(pair.excluded["mask"]))
         return Outcome(pair.position, failed_field(masked), pair.failure)
-
-    def _judge(self, status: np.ndarray, frames: np.ndarray) -> str:
-        """Why the pair has failed, or nothing if it has not."""
-        if any(map(is_blank, frames)):
-            return "a frame is blank"
-        measured, failed, masked = (
-            np.count_nonzero(status == int(code)) for code in (Status.MEASURED, Status.FAILED, Status.MASKED)
-        )
-        enough = min(SMALLEST_AREA / self._settings.spacing**2, (status.size - masked) / 4)
-        if measured and measured >= max(enough, SMALLEST_MATCH * (measured + failed)):
-            return ""
-        if masked == status.size:
-            return "the mask covers every vector"
-        if not measured + failed:
-            return "no particles can be seen"
-        return "the particles of the two frames do not match"
-
-
-def _batched(arrays: Sequence[Any]) -> np.ndarray:
-    return np.ascontiguousarray(arrays[0])[None] if len(arrays) == 1 else np.stack(arrays)

@@ -3,7 +3,7 @@
 import logging
 import zlib
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
@@ -17,7 +17,7 @@ from lumipiv.io.parts import Parts
 from lumipiv.job import Job, Outcome
 from lumipiv.lost_frames import wrong_delays
 from lumipiv.planar.field import Status
-from lumipiv.results import DTYPES, VECTOR_BYTES, Field, failed_field
+from lumipiv.results import DTYPES, VECTOR_BYTES, Field, failed_field, measured_share
 from lumipiv.wording import counted, listed
 
 if TYPE_CHECKING:
@@ -37,14 +37,15 @@ class Tally:
         self._job, self._progress, self._done = job, progress, 0
         self.failures = [""] * count
         self._shares = np.zeros(count)
-        self._points = np.ix_(*(((np.arange(POINTS) + 0.5) * size / POINTS).astype(int) for size in job.layout.grid))
+        self._points = np.ix_(
+            *(((np.arange(POINTS) + 0.5) * size / POINTS).astype(int) for size in job.layout.grid.shape)
+        )
         self._velocities = np.empty((count, 2, POINTS**2), np.float32)
 
     def add(self, outcome: Outcome) -> None:
         position, field, failure = outcome
         self._velocities[position] = [field[name][self._points].ravel() for name in "uv"]
-        unmasked = int(np.count_nonzero(field["status"] != int(Status.MASKED)))
-        self._shares[position] = np.count_nonzero(field["status"] == int(Status.MEASURED)) / max(unmasked, 1)
+        self._shares[position] = measured_share(field["status"])
         if failure:
             self._fail(position, failure)
         self._done += 1
@@ -70,7 +71,7 @@ class Tally:
         _, _, stride = recording.chosen_by["range"] or (0, 0, 1)
         if recording.pairing != "consecutive" or recording.chosen_by["pairing"] != "auto" or stride > 1:
             return []
-        wrong = wrong_delays(self._job.layout.in_pixels(self._velocities), usable)
+        wrong = wrong_delays(self._job.layout.grid.in_pixels(self._velocities), usable)
         for position, multiple in wrong.items():
             sign = (
                 f"move {multiple} times as far as in the pairs around it, as if a frame were lost"
@@ -98,31 +99,17 @@ class Tally:
                 if failure
             ],
             "image": {"columns": recording.shape[1], "rows": recording.shape[0]},
-            "vectors": {"x": self._job.layout.grid[1], "y": self._job.layout.grid[0]},
+            "vectors": {"x": len(self._job.layout.grid.x), "y": len(self._job.layout.grid.y)},
             "measured": float(self._shares[usable].mean()),
             "typical_speed": float(np.median(speeds)) if speeds.size else None,
-            "units": self._job.layout.speed_unit,
+            "units": self._job.layout.grid.speed_unit,
             "device": self._job.device,
         }
 
 
-def outcomes(job: Job, positions: Sequence[int], background: np.ndarray | None) -> Iterator[Outcome]:
-    """The engine runs in the caller's thread, and the next batch is read in another."""
-    size = job.batch_size
-    with ThreadPoolExecutor(1, "lumipiv-read") as reader:
-
-        def read(start: int) -> Future[list[Any]]:
-            return reader.submit(lambda: [job.load(position) for position in positions[start : start + size]])
-
-        coming = read(0)
-        for start in range(0, len(positions), size):
-            batch, coming = coming.result(), read(start + size)
-            yield from job.measure(batch, background)
-
-
 def measure_in_memory(job: Job, progress: Progress | None) -> "xr.Dataset":
-    if not job.recording.is_series:  # the path of a live loop, which has no time for threads or tallies
-        ((_, field, failure),) = job.measure([job.load(0)], None)
+    if not job.recording.is_series:  # the path of a live loop, which has no time for tallies
+        ((_, field, failure),) = job.outcomes([0], None)
         if failure:
             raise LumipivError(f"no pair could be measured. {job.recording.name(job.recording.pairs[0])}: {failure}")
         if progress:
@@ -133,7 +120,7 @@ def measure_in_memory(job: Job, progress: Progress | None) -> "xr.Dataset":
         values: dict[str, np.ndarray] = {name: np.empty(job.layout.shape, dtype) for name, dtype in DTYPES.items()}
     except MemoryError:
         raise LumipivError("the result is too large for memory. Give output, to stream it to a file") from None
-    for outcome in outcomes(job, range(len(job.recording)), job.find_background()):
+    for outcome in job.outcomes(range(len(job.recording)), job.find_background()):
         for name, array in values.items():
             array[outcome.position] = outcome.field[name]
         tally.add(outcome)
@@ -149,7 +136,7 @@ def measure_to_file(job: Job, parts: Parts, progress: Progress | None, *, overwr
     tally = Tally(job, progress)
     with writing(output):
         earlier = parts.adopt(job.plan(), overwrite=overwrite)
-        pair_bytes = int(np.prod(job.layout.grid)) * VECTOR_BYTES + 4096
+        pair_bytes = int(np.prod(job.layout.grid.shape)) * VECTOR_BYTES + 4096
         parts.check_room(count * pair_bytes + 8 * int(np.prod(job.recording.shape)))
         background = _settled_background(job, parts)
         with closing(ResultWriter(parts.draft, job.layout)) as result:
@@ -157,7 +144,7 @@ def measure_to_file(job: Job, parts: Parts, progress: Progress | None, *, overwr
                 log.info("resuming, with %d of %s already measured", earlier, counted(count, "pair"))
             restored = set(_restore(count, parts, result, tally))
             remaining = [position for position in range(count) if position not in restored]
-            _stream(outcomes(job, remaining, background), job.batch_size, parts, result, tally)
+            _stream(job.outcomes(remaining, background), job.batch_size, parts, result, tally)
             try:
                 late_failures = tally.conclude()
             except LumipivError:

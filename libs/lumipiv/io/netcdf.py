@@ -12,7 +12,8 @@ import numpy as np
 from lumipiv.errors import LumipivError
 from lumipiv.io.output import check_output, drafting
 from lumipiv.io.sources import absolute
-from lumipiv.results import DTYPES, FORMAT_VERSION, VECTOR_BYTES, Field, Layout, Variable, provenance
+from lumipiv.layout import Layout
+from lumipiv.results import DTYPES, FORMAT_VERSION, VECTOR_BYTES, Field, Variable, provenance
 from lumipiv.wording import printable
 
 if TYPE_CHECKING:
@@ -66,14 +67,14 @@ class ResultWriter:
         import h5py
 
         self._path, self._layout = path, layout
-        coordinates = layout.coordinates([""] * layout.shape[0])
+        coordinates = layout.grid.axes() | layout.labels([""] * layout.shape[0])
         labels = " ".join(name for name in coordinates if name not in layout.dims)
         _try_size(path, int(np.prod(layout.shape)) * VECTOR_BYTES)
         with h5netcdf.File(path, "w") as file:
             file.dimensions = dict(zip(layout.dims, layout.shape, strict=True))
             file.attrs.update(layout.attrs)
             _add(file, {name: variable for name, variable in coordinates.items() if name != "failure"})
-            for name, attrs in layout.variables().items():
+            for name, attrs in layout.grid.variables().items():
                 gap = None if name == "status" else np.float32("nan")
                 variable = file.create_variable(name, layout.dims, DTYPES[name], fillvalue=gap, fill_time="never")
                 variable.attrs.update(attrs | {"coordinates": labels})
@@ -95,7 +96,7 @@ class ResultWriter:
         file = earlier or self._file
         field: Field = {}
         for name, offset in self._offsets.items():
-            field[name] = np.zeros(self._layout.grid, DTYPES[name])
+            field[name] = np.zeros(self._layout.grid.shape, DTYPES[name])
             file.seek(offset + index * field[name].nbytes)
             file.readinto(field[name].data)  # type: ignore[attr-defined]
         return field
@@ -106,7 +107,7 @@ class ResultWriter:
         self.close()
         if "t" in self._layout.dims:
             with h5netcdf.File(self._path, "r+") as file:
-                _add(file, {"failure": self._layout.coordinates(failures)["failure"]})
+                _add(file, {"failure": self._layout.labels(failures)["failure"]})
 
     def close(self) -> None:
         self._file.close()

@@ -1,0 +1,67 @@
+"""Turns pairs of one shape into judged fields. It holds nothing of a recording, so any worker gives the same."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lumipiv.options import Options
+from lumipiv.planar.exposure import is_blank
+from lumipiv.planar.field import Status
+from lumipiv.results import Field, Grid, failed_field
+
+GPU_BATCH_PIXELS = 16_000_000
+SMALLEST_MATCH = 0.05  # share of the vectors tried that must be measured, or the few are taken for chance
+SMALLEST_AREA = 32 * 32  # px that must be measured, for the same reason
+
+
+class Reading(NamedTuple):
+    field: Field
+    failure: str  # empty for a usable pair
+
+
+class Meter:
+    def __init__(self, options: Options, image: tuple[int, int]) -> None:
+        from lumipiv.kernels.devices import choose_device
+        from lumipiv.planar.estimator import usable_device
+
+        self._settings, self._grid = options.settings, Grid(options, image)
+        self.device = usable_device(choose_device(options.device), self._settings)
+        rows, columns = (span.stop - span.start for span in options.box(image))
+        self.batch_size = 1 if self.device == "cpu" else min(max(1, GPU_BATCH_PIXELS // (rows * columns)), 256)
+
+    def measure(
+        self, pairs: Sequence[Any], excluded: Mapping[str, Sequence[np.ndarray]], background: np.ndarray | None
+    ) -> list[Reading]:
+        """All are cut to the region. `excluded` has `mask` and `hidden`, each as one (1 or 2, H, W) or one a pair."""
+        from lumipiv.planar.estimator import estimate
+
+        frames = _batched(pairs)
+        regions = {name: _batched(each) for name, each in excluded.items()}
+        fields = estimate(frames, self._settings, background=background, device=self.device, **regions)
+        readings = []
+        for index, pair in enumerate(frames):
+            field = self._grid.convert(fields, index)
+            failure = self._judge(field["status"], pair)
+            readings.append(Reading(failed_field(field["status"] == Status.MASKED) if failure else field, failure))
+        return readings
+
+    def _judge(self, status: np.ndarray, frames: np.ndarray) -> str:
+        """Why the pair has failed, or nothing if it has not."""
+        if any(map(is_blank, frames)):
+            return "a frame is blank"
+        measured, failed, masked = (
+            np.count_nonzero(status == int(code)) for code in (Status.MEASURED, Status.FAILED, Status.MASKED)
+        )
+        enough = min(SMALLEST_AREA / self._settings.spacing**2, (status.size - masked) / 4)
+        if measured and measured >= max(enough, SMALLEST_MATCH * (measured + failed)):
+            return ""
+        if masked == status.size:
+            return "the mask covers every vector"
+        if not measured + failed:
+            return "no particles can be seen"
+        return "the particles of the two frames do not match"
+
+
+def _batched(arrays: Sequence[Any]) -> np.ndarray:
+    return np.ascontiguousarray(arrays[0])[None] if len(arrays) == 1 else np.stack(arrays)
