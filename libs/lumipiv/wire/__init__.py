@@ -1,0 +1,1 @@
+"""How lumipiv travels: the Arrow codec, the generated gRPC stubs, and `Client`."""

@@ -1,0 +1,1 @@
+"""lumipiv's services on Ray Serve, and the gateway that serves them over gRPC."""

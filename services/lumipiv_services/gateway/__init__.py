@@ -1,0 +1,1 @@
+"""The one door to the services: gRPC, the live page and the metrics."""
