@@ -14,6 +14,7 @@ from lumipiv.errors import LumipivError
 from lumipiv.io.frames import Frames
 from lumipiv.io.images import UnreadableFrame
 from lumipiv.io.sources import Pair, Source, find_source, usual_shape
+from lumipiv.io.video import VideoFrames
 from lumipiv.options import Options, check_options
 from lumipiv.wording import counted, listed, sized
 
@@ -87,6 +88,8 @@ def open_recording(given: Any, options: Options, ignore: Collection[Path] = (), 
         raise LumipivError(f"{names[0]} is a single frame, and a pair needs two" if names else "no frames were given")
     shape = usual_shape(source.frames, range(len(names)))
     box = options.box(shape)
+    if isinstance(source.frames, VideoFrames) and not options.dt:
+        log.info(advice_on_rate(source.frames.rate))
     paired = _pair_up(source, shape, box, options, None if whole or options.range is None else options.range[1])
     pairs = paired.pairs
     if options.skip and paired.pairing != "consecutive":
@@ -103,6 +106,13 @@ def open_recording(given: Any, options: Options, ignore: Collection[Path] = (), 
     chosen_by = {name: getattr(options, name) for name in PAIRING_OPTIONS}
     samples = paired.samples or pairs
     return Recording(source.frames, shape, paired.pairing, paired.reason, pairs, chosen, samples, chosen_by)
+
+
+def advice_on_rate(rate: float) -> str:
+    return (
+        f"the video plays at {rate:.5g} frames a second, which need not be the camera's rate, so time is in frames. "
+        f"If it is, set dt to 1/{rate:.5g}s"
+    )
 
 
 class _Paired(NamedTuple):

@@ -47,7 +47,7 @@ class ArrayFrames(Frames):
 
     def __init__(self, arrays: Any, *, in_pairs: bool = False) -> None:
         self._arrays, self._in_pairs = arrays, in_pairs
-        self.names = [f"frame {index}" for index in range(_within_limit(len(arrays) * (2 if in_pairs else 1)))]
+        self.names = [f"frame {index}" for index in range(within_limit(len(arrays) * (2 if in_pairs else 1)))]
 
     def pixels(self, index: int) -> np.ndarray:
         frame = self._arrays[index // 2, index % 2] if self._in_pairs else self._arrays[index]
@@ -72,7 +72,7 @@ class FileFrames(Frames):
     """Image files, each with the number of pages that it holds."""
 
     def __init__(self, files: Sequence[Path], pages: Sequence[int]) -> None:
-        _within_limit(sum(pages))
+        within_limit(sum(pages))
         self.files = list(files)
         self.folder = common_folder(files)
         self.places = [(file, page) for file, count in zip(files, pages, strict=True) for page in range(count)]
@@ -111,7 +111,7 @@ class FileFrames(Frames):
         return digest.hexdigest()
 
 
-def _within_limit(count: int) -> int:
+def within_limit(count: int) -> int:
     if count > MOST_FRAMES:
         raise LumipivError(f"there are {count:,} frames, over the limit of {MOST_FRAMES:,}")
     return count

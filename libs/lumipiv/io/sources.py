@@ -18,6 +18,7 @@ from lumipiv.errors import LumipivError
 from lumipiv.io import images
 from lumipiv.io.frames import ArrayFrames, FileFrames, Frames, common_folder
 from lumipiv.io.names import Family, families
+from lumipiv.io.video import VideoFrames, is_video
 from lumipiv.wording import counted, listed, printable
 
 log = logging.getLogger(__name__)
@@ -60,6 +61,8 @@ def absolute(name: Any) -> Path:
 
 def find_source(source: Any, ignore: Collection[Path] = ()) -> Source:
     """`ignore` holds files that are known to be something else, such as masks."""
+    if isinstance(source, Source):
+        return source
     shape: tuple[int, ...] = tuple(getattr(source, "shape", ()))
     if is_path(source):
         return _from_files([source], ignore)
@@ -112,17 +115,35 @@ def _expand(name: Any) -> list[Path]:
     if not files:
         folders = natsorted(entry.name for entry in entries if entry.is_dir() and entry.name[0] != ".")
         hint = f". Name one of its folders: {listed(folders)}" if folders else ""
+        if videos := natsorted(entry.name for entry in entries if is_video(entry)):
+            hint = f". Name one of its videos: {listed(videos)}"
         raise LumipivError(f"{shown} holds no {_READABLE} images{hint}")
     return natsorted(files, key=str)
 
 
 def _from_files(names: Sequence[Any], ignore: Collection[Path]) -> Source:
     given = image_files(names)
+    if is_video(given[0]):
+        if len(given) > 1:
+            raise LumipivError(f"a video is a recording by itself. Give one of {listed([file.name for file in given])}")
+        video = VideoFrames(given[0])
+        return Source(video, video.ticks)
     one_by_one = len(given) == len(names) and all(absolute(name).is_file() for name in names)
     files = [file for file in given if images.format_of(file) and file not in ignore]
     if not files:
-        what = "is given as a mask" if given[0] in ignore else f"is not a {_READABLE} file"
+        what = "is given as a mask" if given[0] in ignore else f"is not a {_READABLE} file, nor a video"
         raise LumipivError(printable(f"{given[0].name} {what}"))
+    family = the_recording(files, in_order=one_by_one)
+    members = set(family.files)
+    if others := [file.name for file in given if file not in members and file not in ignore]:
+        log.warning("left out, as not part of the recording: %s", listed(others))
+    if one_by_one and len(files) == 2 and family.files == files[::-1]:
+        log.warning(printable(f"{files[1].name} is taken before {files[0].name}, as their names say"))
+    return _with_pages(family)
+
+
+def the_recording(files: list[Path], *, in_order: bool = False) -> Family:
+    """The one recording among these images. `in_order` takes them as listed if their names give no order."""
     found = families(files)
     recordings = [family for family in found if len(family.files) > 1 or images.count_pages(family.files[0]) != 1]
     # A stray file that cannot be opened is no rival to a recording that can.
@@ -142,18 +163,12 @@ def _from_files(names: Sequence[Any], ignore: Collection[Path]) -> Source:
             f"these files are {len(recordings)} recordings ({listed(each, 4, '; ')}). "
             f"Measure one at a time, with a pattern such as '{printable(folder / _pattern(recordings[0], folder))}'"
         )
-    if not recordings and len(files) > 1 and not one_by_one:
+    if not recordings and len(files) > 1 and not in_order:
         raise LumipivError(
             f"the names of {listed([file.name for file in files])} do not say which frame comes first. "
             "List the files in order, or number them"
         )
-    family = recordings[0] if recordings else Family(files, list(range(len(files))), None)
-    members = set(family.files)
-    if others := [file.name for file in given if file not in members and file not in ignore]:
-        log.warning("left out, as not part of the recording: %s", listed(others))
-    if one_by_one and len(files) == 2 and family.files == files[::-1]:
-        log.warning(printable(f"{files[1].name} is taken before {files[0].name}, as their names say"))
-    return _with_pages(family)
+    return recordings[0] if recordings else Family(files, list(range(len(files))), None)
 
 
 def _pattern(family: Family, folder: Path) -> str:

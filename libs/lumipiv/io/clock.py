@@ -1,0 +1,32 @@
+"""Numbers a video's frames by their time stamps, so that a dropped frame shows as a gap."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+JITTER = 0.4  # of the period: the most by which a step may be out, and still be one frame
+
+
+class Clock:
+    """All is in units of the stream's time base, to which each stamp was rounded."""
+
+    def __init__(self, stamps: Sequence[int], declared: float | None) -> None:
+        """`stamps` are some in a row, and `declared` is the period that the stream states."""
+        steps = np.diff(stamps) if len(stamps) > 1 else np.array([declared or 1])
+        middle = np.quantile(steps, 0.45, method="lower")  # under half, since double pulses make every other step long
+        usual = float(steps[abs(steps - middle) <= JITTER * abs(middle)].mean())
+        if np.mean(steps == 0) > 0.1:  # frames come faster than Matroska's 1 ms can count
+            self.period = max(float(steps.mean()), 1e-3)
+        else:  # where the two agree, the declared one is not rounded
+            self.period = declared if declared and abs(declared - usual) < 1 else max(usual, 1)
+
+    def advance(self, step: int) -> int:
+        """The frames that a step between two stamps stands for. One that is off the beat always leaves a gap."""
+        error = abs(step - self.period)
+        return 1 if error < 0.999 or error <= JITTER * self.period else max(2, round(step / self.period))
+
+
+def declared_period(stream: Any) -> float | None:
+    rate = stream.guessed_rate
+    return float(1 / (rate * stream.time_base)) if rate else None
