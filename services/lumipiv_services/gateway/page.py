@@ -17,7 +17,7 @@ from starlette.staticfiles import StaticFiles
 
 from lumipiv_services.gateway.board import Board, View
 from lumipiv_services.gateway.guard import Guard
-from lumipiv_services.gateway.snapshot import snapshot
+from lumipiv_services.gateway.snapshot import findings, snapshot
 
 STATIC = Path(__file__).with_name("static")
 # Seconds for which every browser gets the same answer.
@@ -42,10 +42,12 @@ def page_app(board: Board, metrics: Callable[[], bytes], token: str | None) -> S
         return Response(metrics(), media_type="text/plain; version=0.0.4; charset=utf-8")
 
     views = _Shared(board, worker, snapshot, VIEW_KEPT, "application/octet-stream")
+    advice = _Shared(board, worker, findings, ADVICE_KEPT, "application/json")
     routes = [
         Route("/", index),
         Route("/overview", overview),
         Route("/streams/{id:int}/view", views.answer),
+        Route("/streams/{id:int}/advice", advice.answer),
         Route("/metrics", exposition),
         Mount("/static", StaticFiles(directory=STATIC)),
     ]

@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 
+from lumipiv.analysis.advice import assess
 from lumipiv.analysis.derivatives import vorticity
 from lumipiv.analysis.levels import ceiling
 from lumipiv_services.gateway.board import View
@@ -42,6 +43,12 @@ def snapshot(view: View) -> bytes:
     text += b" " * (-len(text) % 4)  # the floats must be aligned
     floats = np.array([u, v, vorticity(u, v, x, y)], "<f4")
     return b"".join([len(text).to_bytes(4, "little"), text, floats.tobytes(), status.tobytes(), image.tobytes()])
+
+
+def findings(view: View) -> bytes:
+    """The advice on the rig, as JSON."""
+    advice = assess(view.frames, view.field, view.grid, view.options)
+    return json.dumps([{"name": name, **finding._asdict()} for name, finding in advice._asdict().items()]).encode()
 
 
 def _thinning(shape: tuple[int, ...], most: int) -> tuple[slice, slice]:
