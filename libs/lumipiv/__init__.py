@@ -11,11 +11,15 @@ if TYPE_CHECKING:
     from lumipiv.io.netcdf import save
     from lumipiv.measurement import measure
     from lumipiv.recording import Recording, open
+    from lumipiv.shots import Shot
+    from lumipiv.wire.client import Client
 
-__all__ = ["LumipivError", "Recording", "__version__", "measure", "open", "plot", "save"]
+__all__ = ["Client", "LumipivError", "Recording", "Shot", "__version__", "measure", "open", "plot", "save"]
 
 # Imported on first use, so that `import lumipiv` and `--help` answer at once.
 _HOMES = {
+    "Client": "wire.client",
+    "Shot": "shots",
     "Recording": "recording",
     "measure": "measurement",
     "open": "recording",

@@ -15,6 +15,8 @@ from lumipiv.series import Progress, measure_in_memory, measure_to_file
 if TYPE_CHECKING:
     import xarray as xr
 
+    from lumipiv.wire.client import Client
+
 log = logging.getLogger(__name__)
 
 
@@ -24,6 +26,7 @@ def measure(
     output: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
     progress: Progress | None = None,
+    server: "str | Client | None" = None,
     **options: Any,
 ) -> "xr.Dataset":
     """Measures the velocity in each pair of frames.
@@ -40,6 +43,8 @@ def measure(
         Whether `output` may replace a file, or the unfinished work of another run.
     progress
         Called after each pair with the number done and the number in all.
+    server
+        HOST:PORT, or a `Client`, to measure there. The frames are sent from here, and the result is the same.
     {options}
 
     Returns
@@ -60,9 +65,15 @@ def measure(
     >>> series = lumipiv.measure("run1/*.tif", mask="wall.png", output="run1.nc")  # doctest: +SKIP
     """
     checked = check_options(options)
+    if isinstance(server, str):
+        from lumipiv.wire.client import Client
+
+        with Client(server) as client:
+            return measure(source, output=output, overwrite=overwrite, progress=progress, server=client, **options)
     if output is None:
-        return measure_in_memory(_announced(Job(source, checked)), progress)
-    return open_result(measure_into(source, checked, output, overwrite=overwrite, progress=progress)["output"])
+        return measure_in_memory(_job(source, checked, server), progress)
+    summary = measure_into(source, checked, output, overwrite=overwrite, progress=progress, client=server)
+    return open_result(summary["output"])
 
 
 if measure.__doc__:
@@ -72,14 +83,21 @@ if measure.__doc__:
 
 
 def measure_into(
-    source: Any, options: Options, output: Any, *, overwrite: bool, progress: Progress | None
+    source: Any,
+    options: Options,
+    output: Any,
+    *,
+    overwrite: bool,
+    progress: Progress | None,
+    client: "Client | None" = None,
 ) -> dict[str, Any]:
     """Streams the result to a file and returns a summary. The output is tried before any frame is read."""
     with closing(Parts(check_output(output, SUFFIXES, overwrite=overwrite))) as parts:
         check_output(output, SUFFIXES, overwrite=overwrite)  # another run may have finished before the lock was ours
-        return measure_to_file(_announced(Job(source, options)), parts, progress, overwrite=overwrite)
+        return measure_to_file(_job(source, options, client), parts, progress, overwrite=overwrite)
 
 
-def _announced(job: Job) -> Job:
+def _job(source: Any, options: Options, client: "Client | None") -> Job:
+    job = Job(source, options) if client is None else client.remote_job(source, options)
     log.info("%s", job.recording)
     return job

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from lumipiv.options import Options
 from lumipiv.results import Field, Grid, Variable
 
 if TYPE_CHECKING:
@@ -20,6 +21,13 @@ class Shot(NamedTuple):
     timestamp: float = math.nan  # seconds, on any clock
     mask: np.ndarray | None = None  # (1 or 2, H, W), for a pair whose mask moves
     hidden: np.ndarray | None = None
+
+
+def partner(sequence: int, options: Options) -> int | None:
+    """The number of the frame that would complete a pair begun by this one."""
+    if options.pairing == "double":
+        return None if sequence % 2 else sequence + 1
+    return sequence + options.skip + 1
 
 
 @dataclass(frozen=True)

@@ -27,3 +27,8 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     choices = list(choices)
     nearest = difflib.get_close_matches(word.lower(), choices, n=1)
     return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from {', '.join(choices)}."
+
+
+def one_line(text: str) -> str:
+    """Another person's text, with its line breaks and terminal codes spelled out."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

@@ -79,7 +79,7 @@ class Report(logging.Handler):
     def conclude(self, summary: Mapping[str, Any], words: str) -> None:
         self._stop_bar()
         if self._as_json:
-            print(json.dumps({**summary, "notices": self._notices}))
+            print(json.dumps({**summary, "notices": self._notices}), flush=True)
         else:
             say(words, sys.stdout)
 

@@ -85,6 +85,11 @@ class Exclusion:
     def moves(self) -> bool:
         return len(self._frames) > 1
 
+    def still(self, shape: tuple[int, int]) -> np.ndarray:
+        """The one (H, W) mask of a stream."""
+        self.fit(shape, 0, [])
+        return self.of_pair(Pair(0, 1, 0))[0]
+
     def of_pair(self, pair: Pair) -> np.ndarray:
         """(1, H, W) for both frames, or (2, H, W). Raises `UnreadableFrame`."""
         if self._still is not None:

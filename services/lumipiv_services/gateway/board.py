@@ -68,6 +68,7 @@ class Board:
         self.streams: dict[int, StreamCard] = {}
         self.services: list[dict[str, Any]] = []  # name, status, replicas, starting, min_replicas, max_replicas
         self.jobs: list[dict[str, Any]] = []  # newest first: id, kind, name, state, done, total, error, submitted
+        self.job_counts: dict[str, int] = {}  # by state
         self._ids = itertools.count(1)
 
     def open(self, name: str, *, live: bool) -> StreamCard:

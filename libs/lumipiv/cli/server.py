@@ -1,0 +1,27 @@
+"""The flags by which a command finds its server."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Group, Parameter
+
+if TYPE_CHECKING:
+    from lumipiv.wire.client import Client
+
+SERVER = Group("Server")
+ServerFlag = Annotated[
+    str | None, Parameter(help="HOST:PORT. Default: $LUMIPIV_SERVER, or else 127.0.0.1:7450.", group=SERVER)
+]
+TokenFileFlag = Annotated[
+    str | None, Parameter(help="A file that holds the server's token. Default: $LUMIPIV_TOKEN.", group=SERVER)
+]
+CaFlag = Annotated[
+    str | None,
+    Parameter(help="The certificate to trust for TLS. Default: $LUMIPIV_CA, or else the public ones.", group=SERVER),
+]
+
+
+def connect(server: str | None, token_file: str | None, ca: str | None) -> "Client":
+    from lumipiv.wire.client import Client
+    from lumipiv.wire.connection import read_token
+
+    return Client(server, token=read_token(token_file) if token_file else None, ca=ca)

@@ -1,0 +1,43 @@
+from google.protobuf.internal import containers as _containers
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable
+from typing import ClassVar as _ClassVar, Optional as _Optional
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class Tensors(_message.Message):
+    __slots__ = ("arrow_ipc",)
+    ARROW_IPC_FIELD_NUMBER: _ClassVar[int]
+    arrow_ipc: bytes
+    def __init__(self, arrow_ipc: _Optional[bytes] = ...) -> None: ...
+
+class MeasureOptions(_message.Message):
+    __slots__ = ("dt", "scale", "rate", "pairing", "skip", "range", "region", "background", "method", "preset", "windows", "overlap", "median_threshold")
+    DT_FIELD_NUMBER: _ClassVar[int]
+    SCALE_FIELD_NUMBER: _ClassVar[int]
+    RATE_FIELD_NUMBER: _ClassVar[int]
+    PAIRING_FIELD_NUMBER: _ClassVar[int]
+    SKIP_FIELD_NUMBER: _ClassVar[int]
+    RANGE_FIELD_NUMBER: _ClassVar[int]
+    REGION_FIELD_NUMBER: _ClassVar[int]
+    BACKGROUND_FIELD_NUMBER: _ClassVar[int]
+    METHOD_FIELD_NUMBER: _ClassVar[int]
+    PRESET_FIELD_NUMBER: _ClassVar[int]
+    WINDOWS_FIELD_NUMBER: _ClassVar[int]
+    OVERLAP_FIELD_NUMBER: _ClassVar[int]
+    MEDIAN_THRESHOLD_FIELD_NUMBER: _ClassVar[int]
+    dt: str
+    scale: str
+    rate: str
+    pairing: str
+    skip: int
+    range: str
+    region: str
+    background: bool
+    method: str
+    preset: str
+    windows: _containers.RepeatedScalarFieldContainer[int]
+    overlap: float
+    median_threshold: float
+    def __init__(self, dt: _Optional[str] = ..., scale: _Optional[str] = ..., rate: _Optional[str] = ..., pairing: _Optional[str] = ..., skip: _Optional[int] = ..., range: _Optional[str] = ..., region: _Optional[str] = ..., background: _Optional[bool] = ..., method: _Optional[str] = ..., preset: _Optional[str] = ..., windows: _Optional[_Iterable[int]] = ..., overlap: _Optional[float] = ..., median_threshold: _Optional[float] = ...) -> None: ...

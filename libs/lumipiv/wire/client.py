@@ -1,0 +1,137 @@
+"""The Python client of a lumipiv server."""
+
+import os
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from lumipiv.errors import LumipivError
+from lumipiv.io.images import grey
+from lumipiv.io.masks import Exclusion
+from lumipiv.options import Options, check_options
+from lumipiv.shots import Answer, Shot
+from lumipiv.wire.connection import DEFAULT_PORT, Connection
+from lumipiv.wire.exchange import Exchange
+from lumipiv.wire.inference import EXCLUSIONS, Row, Setup, options_message
+from lumipiv.wire.jobs import Jobs
+from lumipiv.wire.remote import RemoteJob
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+class Client:
+    """A connection to `lumipiv serve`. Threads may share it.
+
+    Parameters
+    ----------
+    server
+        HOST:PORT. By default $LUMIPIV_SERVER, or else 127.0.0.1:7450.
+    token
+        The server's token, if it has one. By default $LUMIPIV_TOKEN.
+    ca
+        A file with the certificate to trust. By default $LUMIPIV_CA, or else the public authorities. TLS is always
+        used off loopback, and on it where `ca` is given.
+    patience
+        Seconds to keep trying when a server that has answered goes away.
+
+    Examples
+    --------
+    >>> with lumipiv.Client() as client:  # doctest: +SKIP
+    ...     for answer in client.stream(camera_frames(), pairing="consecutive", dt="1ms"):
+    ...         print(answer.sequence, answer.values["u"].shape)
+    """
+
+    def __init__(
+        self,
+        server: str | None = None,
+        *,
+        token: str | None = None,
+        ca: str | os.PathLike[str] | None = None,
+        patience: float = 120.0,
+    ) -> None:
+        self._connection = Connection(
+            (os.environ.get("LUMIPIV_SERVER") or f"127.0.0.1:{DEFAULT_PORT}") if server is None else server,
+            token or os.environ.get("LUMIPIV_TOKEN"),
+            ca or os.environ.get("LUMIPIV_CA") or None,
+            patience,
+        )
+        self.address = self._connection.address
+        self.jobs = Jobs(self._connection)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._connection.channel.close()
+
+    def measure(self, source: Any, **options: Any) -> "xr.Dataset":
+        """`lumipiv.measure`, on the server."""
+        import lumipiv
+
+        return lumipiv.measure(source, server=self, **options)
+
+    def stream(
+        self,
+        shots: Iterable[Any],
+        *,
+        live: bool = False,
+        name: str = "",
+        still: np.ndarray | None = None,
+        **options: Any,
+    ) -> Iterator[Answer]:
+        """Measures frames or pairs as they come, and yields each pair's `Answer` once and in order.
+
+        Parameters
+        ----------
+        shots
+            Frames (H, W), or pairs (2, H, W), or `Shot`s that add their numbers and times. They are taken in another
+            thread, and copied, so a camera may reuse its buffer. Frames need `pairing`: consecutive or double.
+        live
+            Whether to skip to the newest pair when the server or the reader is behind. Otherwise `shots` is slowed.
+        name
+            What the live page calls the stream.
+        still
+            A background to subtract, the size of the region: (h, w), or (2, h, w) with one for each pulse.
+        options
+            Those of `measure`, except `range` and `device`. `mask` and `hidden` are one for all pairs.
+        """
+        checked = check_options(options)
+        exclusions = [Exclusion(name, options[name]) for name in EXCLUSIONS if options.get(name) is not None]
+        if any(exclusion.moves for exclusion in exclusions):
+            raise LumipivError("a stream takes one mask for all its pairs. Put one that moves in each pair's Shot")
+        images = {} if still is None else {"background": np.array([still] * 2 if np.ndim(still) == 2 else still, "f4")}
+        options_message(checked)  # so that a mistake is raised here, and not by the first answer
+        return iter(Exchange(self._connection, Setup(checked, images, live, name), _as_shots(shots), exclusions))
+
+    def remote_job(self, source: Any, options: Options) -> RemoteJob:
+        def measurer(setup: Setup, shots: Iterable[Shot]) -> Iterator[Row]:
+            for answer in Exchange(self._connection, setup, shots):
+                yield Row(answer.sequence, answer.timestamp, answer.failure, answer.values)
+
+        self._connection.check()
+        return RemoteJob(source, options, measurer, self.address)
+
+
+def _as_shots(items: Iterable[Any]) -> Iterator[Shot]:
+    following = 0
+    for item in items:
+        shot = item if isinstance(item, Shot) else Shot(item, following)
+        following = shot.sequence + 1
+        regions = {
+            name: np.array(one, bool, ndmin=3) for name in EXCLUSIONS if (one := getattr(shot, name)) is not None
+        }
+        yield shot._replace(pixels=_copied(shot.pixels), sequence=int(shot.sequence), **regions)
+
+
+def _copied(pixels: Any) -> np.ndarray:
+    """A grey frame or pair that is ours to keep."""
+    try:
+        frames = [grey(np.asanyarray(frame)) for frame in (pixels if len(pixels) == 2 else [pixels])]
+        return np.stack(frames) if len(frames) == 2 else frames[0].copy()
+    except (TypeError, ValueError) as error:
+        raise LumipivError(f"a stream takes frames (H, W) or pairs (2, H, W) of numbers: {error}") from None

@@ -1,0 +1,138 @@
+"""The client's side of jobs."""
+
+import json
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any, Self
+
+import grpc
+
+from lumipiv.errors import LumipivError
+from lumipiv.io.netcdf import SUFFIXES
+from lumipiv.io.output import check_output, drafting
+from lumipiv.options import check_options
+from lumipiv.v1 import jobs_pb2
+from lumipiv.v1.jobs_pb2_grpc import JobServiceStub
+from lumipiv.wire.connection import Connection
+from lumipiv.wire.inference import EXCLUSIONS, options_message
+from lumipiv.wire.uploads import Uploads
+from lumipiv.wording import one_line
+
+ENDED = jobs_pb2.JOB_STATE_SUCCEEDED, jobs_pb2.JOB_STATE_FAILED, jobs_pb2.JOB_STATE_CANCELLED
+Progress = Callable[[int, int], None]
+
+
+def state_name(job: jobs_pb2.Job) -> str:
+    return jobs_pb2.JobState.Name(job.state).removeprefix("JOB_STATE_").lower()
+
+
+@dataclass(frozen=True)
+class JobRecord:
+    id: str
+    kind: str
+    name: str
+    state: str  # queued, running, succeeded, failed or cancelled
+    done: int
+    total: int  # 0 until it is known
+    error: str
+    submitted: float  # Unix time
+    summary: dict[str, Any]  # once it has succeeded
+
+    @classmethod
+    def read(cls, job: jobs_pb2.Job) -> Self:
+        submitted, summary = job.submitted.ToMilliseconds() / 1000, json.loads(job.summary_json or "{}")
+        return cls(job.id, job.kind, job.name, state_name(job), job.done, job.total, job.error, submitted, summary)
+
+
+class Jobs:
+    """`Client.jobs`. A job is named by its record, its id, or enough of the id's start."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection, self._stub = connection, JobServiceStub(connection.channel)
+
+    def submit(self, source: Any, *, name: str = "", **options: Any) -> JobRecord:
+        """Queues the measurement of a recording, with the options of `measure`. It is safe to repeat.
+
+        `source`, `mask` and `hidden` are paths. They are uploaded, unless they are like "server:run1".
+        """
+        checked = options_message(check_options(options))
+        uploads = Uploads()
+        inputs = uploads.add("the recording", source)
+        exclusions = {name: uploads.add(name, options[name]) for name in EXCLUSIONS if options.get(name) is not None}
+        first = PurePosixPath(inputs[0].removeprefix("server:"))
+        request = jobs_pb2.SubmitJobRequest(
+            name=name or (first.name if len(inputs) == 1 and "*" not in first.name else first.parent.name)[:200],
+            files=uploads.send(self._connection, self._stub),
+            measure=jobs_pb2.MeasureJob(inputs=inputs, options=checked, **exclusions),
+        )
+        return JobRecord.read(self._connection.call(self._stub.SubmitJob, request).job)
+
+    def get(self, job: JobRecord | str) -> JobRecord:
+        return JobRecord.read(self._connection.call(self._stub.GetJob, jobs_pb2.GetJobRequest(id=_id(job))).job)
+
+    def cancel(self, job: JobRecord | str) -> JobRecord:
+        return JobRecord.read(self._connection.call(self._stub.CancelJob, jobs_pb2.CancelJobRequest(id=_id(job))).job)
+
+    def delete(self, job: JobRecord | str) -> None:
+        self._connection.call(self._stub.DeleteJob, jobs_pb2.DeleteJobRequest(id=_id(job)))
+
+    def watch(self, job: JobRecord | str) -> Iterator[JobRecord]:
+        """The job now and after each change, until it has ended."""
+        while True:
+            call = self._stub.WatchJob(jobs_pb2.WatchJobRequest(id=_id(job)), metadata=self._connection.metadata)
+            try:
+                for response in call:
+                    self._connection.answered()
+                    yield JobRecord.read(response.job)
+                return
+            except grpc.RpcError as error:
+                self._connection.wait_out(error)
+            finally:
+                call.cancel()
+
+    def wait(self, job: JobRecord | str, progress: Progress | None = None) -> JobRecord:
+        """Returns once the job has succeeded, and raises if it ends any other way."""
+        for now in self.watch(job):
+            if progress and now.done:
+                progress(now.done, now.total)
+        if now.state != "succeeded":
+            raise LumipivError(f"job {now.id} {f'failed: {one_line(now.error)}' if now.error else 'was cancelled'}")
+        return now
+
+    def fetch(
+        self,
+        job: JobRecord | str,
+        output: str | os.PathLike[str],
+        *,
+        overwrite: bool = False,
+        progress: Progress | None = None,
+    ) -> Path:
+        """Waits for the result, and downloads it. The file appears whole or not at all."""
+        path = check_output(output, SUFFIXES, overwrite=overwrite)
+        whole_id = self.wait(job, progress).id
+        with drafting(path, overwrite=overwrite) as draft, draft.open("wb") as file:
+
+            def download_the_rest() -> None:
+                request = jobs_pb2.FetchResultRequest(id=whole_id, offset=file.tell())
+                for piece in self._stub.FetchResult(request, metadata=self._connection.metadata):
+                    self._connection.answered()
+                    file.write(piece.content)
+
+            self._connection.persist(download_the_rest)
+        return path
+
+    def list(self) -> list[JobRecord]:
+        """All of them, the newest first, without their summaries."""
+        jobs, request = [], jobs_pb2.ListJobsRequest(page_size=1000)
+        while True:
+            page = self._connection.call(self._stub.ListJobs, request)
+            jobs += [JobRecord.read(job) for job in page.jobs]
+            if not page.next_page_token:
+                return jobs
+            request.page_token = page.next_page_token
+
+
+def _id(job: JobRecord | str) -> str:
+    return job.id if isinstance(job, JobRecord) else job.strip().lower()

@@ -1,0 +1,62 @@
+"""A measurement whose pairs are read and settled here, and measured somewhere else."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from lumipiv.job import Job, Loaded, Outcome
+from lumipiv.options import Options, check_options
+from lumipiv.shots import Shot
+from lumipiv.wire.inference import Row, Setup, options_message
+
+Measurer = Callable[[Setup, Iterable[Shot]], Iterator[Row]]  # answers every pair, in order
+
+
+class RemoteJob(Job):
+    batch_size = 4
+
+    def __init__(self, source: Any, options: Options, measurer: Measurer, place: str, name: str = "") -> None:
+        options_message(options)  # refuses what a server cannot be told, before any frame is read
+        super().__init__(source, options)
+        self._measurer, self._place, self._name = measurer, place, name
+
+    @property
+    def device(self) -> str:
+        return self._place
+
+    def plan(self) -> dict[str, Any]:
+        return super().plan() | {"device": "server"}
+
+    def outcomes(self, positions: Sequence[int], background: np.ndarray | None) -> Iterator[Outcome]:
+        unread: deque[Loaded] = deque()
+        moving = [name for name, exclusion in self.exclusions.items() if exclusion.moves]
+
+        def shots() -> Iterator[Shot]:
+            for position in positions:
+                pair = self.load(position)
+                if pair.frames is None:
+                    unread.append(pair)
+                else:
+                    yield Shot(pair.frames, position, **{name: pair.excluded[name] for name in moving})
+
+        def failed_before(end: float) -> Iterator[Outcome]:
+            while unread and unread[0].position < end:
+                yield self.unread(unread.popleft())
+
+        for row in self._measurer(self._setup(background), shots()):
+            yield from failed_before(row.sequence)
+            yield Outcome(row.sequence, row.field, row.failure)
+        yield from failed_before(np.inf)
+
+    def _setup(self, background: np.ndarray | None) -> Setup:
+        """The frames are cut to the region before they are sent."""
+        told = {name: value for name, value in self.options.record().items() if name not in ("region", "range")}
+        images = {
+            name: exclusion.of_pair(self.recording.pairs[0])[0, *self.box]
+            for name, exclusion in self.exclusions.items()
+            if not exclusion.moves
+        }
+        images |= {} if background is None else {"background": background}
+        return Setup(check_options(told), images, name=(self._name or self.recording.frames.names[0])[:200])

@@ -1,0 +1,80 @@
+"""Starts or joins Ray so that it tells no one, and listens no wider than it must."""
+
+import logging
+import os
+import secrets
+import site
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from lumipiv.errors import LumipivError
+
+# Ray reads these as it is imported.
+QUIET = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled:",  # it reports once even when opted out
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_COLOR_PREFIX": "0",
+}
+ON_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "GLOO_SOCKET_IFNAME": "lo"}
+IN_WORKERS = {"PYTHONWARNINGS": "ignore"}  # Ray warns of its own deprecated calls
+RAY_TOKEN = "ray-token"
+
+
+@contextmanager
+def ray_session(address: str | None, folder: Path) -> Iterator[None]:
+    """With no address, Ray is started here with its files in the private `folder`, and ends with the block."""
+    os.environ.update(QUIET)
+    try:
+        if address is None:
+            _start(folder)
+        else:
+            _join(address)
+        yield
+    finally:
+        import ray
+
+        descendants = psutil.Process().children(recursive=True)  # first, as they are orphaned one by one
+        ray.shutdown()
+        for process in descendants:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        psutil.wait_procs(descendants, timeout=3)
+
+
+def _start(folder: Path) -> None:
+    # The token keeps other users of this machine, and pages in a browser, from running code through Ray's ports.
+    (folder / RAY_TOKEN).write_text(secrets.token_hex(32))
+    os.environ.pop("RAY_AUTH_TOKEN", None)
+    os.environ.update(ON_LOOPBACK, RAY_AUTH_MODE="token", RAY_AUTH_TOKEN_PATH=str(folder / RAY_TOKEN))
+    import ray
+
+    # Unless it finds this file at home, Ray asks the cloud metadata addresses where it is.
+    (folder / "ray_bootstrap_config.yaml").write_text("{}")
+    home = str(Path.home())
+    os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())  # or pip's --user packages would be lost
+    os.environ["HOME"] = str(folder)
+    try:
+        ray.init(
+            "local",
+            include_dashboard=False,
+            logging_level=logging.ERROR,
+            runtime_env={"env_vars": IN_WORKERS | {"HOME": home}},  # for our own code's caches and credentials
+            _temp_dir=str(folder),
+        )
+    finally:
+        os.environ["HOME"] = home
+
+
+def _join(address: str) -> None:
+    import ray
+
+    if "://" in address:
+        raise LumipivError("ray: give the head's HOST:PORT, or auto, and run this on a machine of the cluster")
+    try:
+        ray.init(address, logging_level=logging.ERROR, runtime_env={"env_vars": IN_WORKERS})
+    except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+        raise LumipivError(f"cannot join Ray at {address}, from a machine that must be part of it: {error}") from None

@@ -1,0 +1,1 @@
+"""How a stream of shots is paired, batched and spread over a service's replicas."""

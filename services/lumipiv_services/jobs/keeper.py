@@ -1,0 +1,221 @@
+"""The jobs deployment: the one writer of the records. Its runners die with it, and its successor starts them again."""
+
+import asyncio
+import hashlib
+import logging
+import shutil
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import ray
+from ray.exceptions import OutOfMemoryError, RayActorError, RayTaskError
+from ray.serve import metrics
+from ray.serve.handle import DeploymentHandle
+
+from lumipiv import __version__
+from lumipiv.errors import LumipivError
+from lumipiv.v1 import jobs_pb2 as pb
+from lumipiv.wire.jobs import ENDED, state_name
+from lumipiv.wire.status import Code, Refusal
+from lumipiv_services.config import Config
+from lumipiv_services.jobs.files import check_count, fingerprint, missing_uploads, plain_path, upload_name
+from lumipiv_services.jobs.records import ID_DIGITS, Records, folder_name, parts_name, result_name
+from lumipiv_services.jobs.runner import KINDS, Runner, named_paths
+from lumipiv_services.jobs.storage import Storage
+from lumipiv_services.worker import settle_in
+
+log = logging.getLogger("ray.serve")
+
+MOST_UNFINISHED = 1000
+MOST_DEATHS = 3  # of a job's runner, with no progress between
+SHORTEST_ID = 4
+SHOWN = 20  # jobs on the page
+
+
+class Keeper:
+    async def __init__(  # type: ignore[misc]
+        self, config: Config, handles: Mapping[str, DeploymentHandle], placement: dict[str, Any]
+    ) -> None:
+        settle_in()
+        self._config, self._handles, self._runner = config, handles, ray.remote(**placement)(Runner)
+        self._storage = Storage(config.storage)
+        self._records = Records(self._storage)
+        self._jobs = {job.id: job for job in sorted(self._records.all(), key=_place)}  # the oldest first
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._slots = asyncio.Semaphore(config.jobs.running)
+        self._changing = asyncio.Lock()
+        self._ended = metrics.Counter("lumipiv_jobs_ended", "Jobs that have ended.", ("kind", "state"))
+        for job in self._jobs.values():
+            if job.state not in ENDED:
+                job.state = pb.JOB_STATE_QUEUED
+                self._start(job)
+
+    async def submit(self, request: pb.SubmitJobRequest) -> pb.Job:
+        job_id, files_now = await asyncio.to_thread(self._identify, request)
+        async with self._changing:
+            earlier = self._jobs.get(job_id)
+            if earlier and await asyncio.to_thread(self._stands, earlier):
+                return earlier
+            if len(self._tasks) >= MOST_UNFINISHED:
+                raise Refusal(f"{MOST_UNFINISHED:,} jobs are unfinished, which is the limit", Code.RESOURCE_EXHAUSTED)
+            job = pb.Job(id=job_id, kind=request.WhichOneof("work"), name=request.name, state=pb.JOB_STATE_QUEUED)
+            job.submitted.GetCurrentTime()
+            await asyncio.to_thread(self._store, job, request, files_now)
+            self._jobs.pop(job_id, None)
+            self._jobs[job_id] = job
+            self._start(job)
+            return job
+
+    def _identify(self, request: pb.SubmitJobRequest) -> tuple[str, str]:
+        """Checks the request. Returns an id from all that the result depends on, and its files' fingerprint."""
+        paths, kind = named_paths(request), str(request.WhichOneof("work"))
+        if absent := [name for name in KINDS[kind].needs if name not in self._handles]:
+            raise Refusal(f"a {kind} job needs {absent[0]}, which this server does not run", Code.FAILED_PRECONDITION)
+        if len(request.name) > 200:
+            raise LumipivError("the name is longer than 200 characters")
+        check_count(paths)
+        check_count(request.files)
+        if len({str(plain_path(file.path)).lstrip("/") for file in request.files}) < len(request.files):
+            raise LumipivError("two of the files have the same path")
+        files_now = fingerprint(paths, self._config.roots)
+        uploads = sorted((file.path, file.sha256) for file in request.files)
+        work = getattr(request, kind).SerializeToString(deterministic=True)
+        digest = hashlib.sha256(ascii((__version__, kind, work, uploads, files_now)).encode())
+        return digest.hexdigest()[:ID_DIGITS], files_now
+
+    def _stands(self, job: pb.Job) -> bool:
+        """Whether it has its result, or is on its way to one."""
+        return (
+            self._storage.has([result_name(job.id)])[0]
+            if job.state == pb.JOB_STATE_SUCCEEDED
+            else job.state not in ENDED
+        )
+
+    def _store(self, job: pb.Job, request: pb.SubmitJobRequest, files_now: str) -> None:
+        if missing := missing_uploads(self._storage, [file.sha256 for file in request.files]):
+            raise Refusal(f"{len(missing)} of the files are not uploaded: {missing[0]}", Code.FAILED_PRECONDITION)
+        self._records.save_request(job.id, request, files_now)
+        self._records.save(job)
+
+    async def get(self, start: str) -> pb.Job:
+        if start in self._jobs:
+            return self._jobs[start]
+        found = [job for job_id, job in self._jobs.items() if len(start) >= SHORTEST_ID and job_id.startswith(start)]
+        if len(found) > 1:
+            raise LumipivError(f"the ids of {len(found)} jobs start with {start}")
+        if not found:
+            raise Refusal(f"there is no job {start[:40]!r}", Code.NOT_FOUND)
+        return found[0]
+
+    async def page(self, size: int, token: str) -> pb.ListJobsResponse:
+        if token and not token.replace("-", "").isalnum():
+            raise LumipivError("the page token is not from this server")
+        older = sorted((job for job in self._jobs.values() if not token or _place(job) < token), key=_place)[::-1]
+        token = _place(older[size - 1]) if len(older) > size else ""
+        return pb.ListJobsResponse(jobs=map(_brief, older[:size]), next_page_token=token)
+
+    async def overview(self) -> tuple[list[pb.Job], Counter[str]]:
+        """The jobs to show, those under way first, and how many are in each state."""
+        jobs = sorted(self._jobs.values(), key=lambda job: job.state == pb.JOB_STATE_RUNNING)[::-1]
+        return [_brief(job) for job in jobs[:SHOWN]], Counter(state_name(job) for job in jobs)
+
+    async def cancel(self, start: str) -> pb.Job:
+        async with self._changing:
+            job = await self.get(start)
+            if task := self._tasks.pop(job.id, None):
+                task.cancel()
+                await asyncio.wait([task])
+                await self._end(job, pb.JOB_STATE_CANCELLED)
+            return job
+
+    async def delete(self, start: str) -> None:
+        async with self._changing:
+            job = await self.get(start)
+            if job.state not in ENDED:
+                raise Refusal(f"job {job.id} is {state_name(job)}. Cancel it first", Code.FAILED_PRECONDITION)
+            await asyncio.to_thread(self._erase, job.id)
+            del self._jobs[job.id]
+
+    def _erase(self, job_id: str) -> None:
+        def uploads(one: str) -> set[str]:
+            try:
+                return {file.sha256 for file in self._records.request(one)[0].files}
+            except LumipivError:  # such a job can never run again
+                return set()
+
+        unused = uploads(job_id)
+        for other in self._jobs.keys() - {job_id}:
+            unused -= uploads(other) if unused else set()
+        for name in [*map(upload_name, unused), folder_name(job_id)]:
+            self._storage.remove(name)
+
+    def _start(self, job: pb.Job) -> None:
+        self._tasks[job.id] = asyncio.create_task(self._see_through(job))
+
+    async def _see_through(self, job: pb.Job) -> None:
+        summary = error = ""
+        async with self._slots:
+            job.state = pb.JOB_STATE_RUNNING
+            try:
+                summary = await self._run_despite_deaths(job)
+            except Exception as fault:
+                cause = fault.cause if isinstance(fault, RayTaskError) else fault
+                error = str(cause)
+                if not isinstance(cause, LumipivError):
+                    log.exception("job %s failed", job.id)
+                    error = f"the server failed ({type(cause).__name__}). Its log says why"
+        async with self._changing:
+            del self._tasks[job.id]
+            job.summary_json, job.error = summary, error[:2000]
+            await self._end(job, pb.JOB_STATE_FAILED if error else pb.JOB_STATE_SUCCEEDED)
+
+    async def _run_despite_deaths(self, job: pb.Job) -> str:
+        deaths = 0
+        while deaths <= MOST_DEATHS:
+            done = job.done
+            try:
+                return await self._run(job)
+            except (RayActorError, OutOfMemoryError):
+                deaths = 1 if job.done > done else deaths + 1
+        raise LumipivError(f"its worker died {deaths} times in a row, perhaps for want of memory")
+
+    async def _run(self, job: pb.Job) -> str:
+        room = await asyncio.to_thread(self._storage.workroom, job.id)
+        runner: Any = self._runner.remote()
+        result = asyncio.ensure_future(runner.run.remote(job.id, self._config, self._handles, room))
+        try:
+            while not result.done():
+                await asyncio.wait([result], timeout=0.25)
+                done, total = await runner.progress.remote()
+                job.done, job.total = max(job.done, done), total or job.total
+            return result.result()
+        finally:
+            result.cancel()
+            ray.kill(runner)
+            await asyncio.to_thread(shutil.rmtree, room, ignore_errors=True)
+
+    async def _end(self, job: pb.Job, state: "pb.JobState") -> None:
+        ended = pb.Job()
+        ended.CopyFrom(job)
+        ended.state = state
+        ended.ended.GetCurrentTime()
+        try:
+            await asyncio.to_thread(self._records.save, ended)
+            if state == pb.JOB_STATE_SUCCEEDED:
+                await asyncio.to_thread(self._storage.remove, parts_name(job.id))
+        except (LumipivError, OSError) as error:  # a restart will run it again
+            log.warning("cannot record the end of job %s: %s", job.id, error)
+        job.CopyFrom(ended)  # only now, so that no client hears of what a restart would undo
+        self._ended.inc(tags={"kind": job.kind, "state": state_name(job)})
+
+
+def _place(job: pb.Job) -> str:
+    return f"{job.submitted.ToMicroseconds():020}-{job.id}"
+
+
+def _brief(job: pb.Job) -> pb.Job:
+    brief = pb.Job()
+    brief.CopyFrom(job)
+    brief.ClearField("summary_json")
+    return brief

@@ -1,0 +1,95 @@
+"""The Ray actor that does one job."""
+
+import asyncio
+import json
+import logging
+import time
+from collections.abc import Mapping
+from logging.handlers import BufferingHandler
+from pathlib import Path
+
+from ray.serve.handle import DeploymentHandle
+
+from lumipiv import __version__
+from lumipiv.errors import LumipivError
+from lumipiv.v1.jobs_pb2 import SubmitJobRequest
+from lumipiv.wording import printable
+from lumipiv_services.config import Config
+from lumipiv_services.dispatch.pool import LOOK_EVERY, Pool, deployments
+from lumipiv_services.jobs.files import fingerprint, lay_out
+from lumipiv_services.jobs.kinds import Bench
+from lumipiv_services.jobs.measure import MEASURE
+from lumipiv_services.jobs.records import Records, parts_name, result_name
+from lumipiv_services.jobs.storage import Storage
+from lumipiv_services.worker import settle_in
+
+KINDS = {"measure": MEASURE}  # by their names in SubmitJobRequest
+MOST_NOTICES = 100
+
+
+class Runner:
+    def __init__(self) -> None:
+        settle_in()
+        self._progress = 0, 0
+
+    async def progress(self) -> tuple[int, int]:
+        return self._progress
+
+    async def run(self, job_id: str, config: Config, handles: Mapping[str, DeploymentHandle], room: Path) -> str:
+        """Stores the result, and returns the summary as JSON. `room` is an empty local folder."""
+        storage, pools = Storage(config.storage), {name: Pool(handle) for name, handle in handles.items()}
+        bench = Bench(
+            storage=storage,
+            parts=f"{parts_name(job_id)}/{__version__}",  # another release may measure differently
+            uploads=room.resolve() / "uploads",
+            output=room / "result",
+            roots=config.roots,
+            pools=pools,
+            loop=asyncio.get_running_loop(),
+            progress=lambda *progress: setattr(self, "_progress", progress),
+        )
+        work = asyncio.create_task(asyncio.to_thread(_work, job_id, bench))
+        while not work.done():
+            overview = await deployments()
+            for pool in pools.values():
+                pool.follow(overview)
+            await asyncio.wait([work], timeout=LOOK_EVERY)
+        try:
+            return work.result()
+        except (LumipivError, OSError) as error:
+            raise LumipivError(bench.as_on_the_client(printable(error))) from None
+
+
+def named_paths(request: SubmitJobRequest) -> list[str]:
+    if (kind := request.WhichOneof("work")) is None:
+        raise LumipivError(f"the request has no work. Set one of: {', '.join(KINDS)}")
+    return KINDS[kind].check(getattr(request, kind))
+
+
+def _work(job_id: str, bench: Bench) -> str:
+    started = time.monotonic()
+    request, files_then = Records(bench.storage).request(job_id)
+
+    def check_files() -> None:
+        if fingerprint(named_paths(request), bench.roots) != files_then:
+            bench.storage.remove(bench.parts)
+            raise LumipivError("its files on the server have changed since it was submitted. Submit it again")
+
+    notices = _Notices(MOST_NOTICES)
+    logging.getLogger("lumipiv").addHandler(notices)
+    logging.getLogger("lumipiv").propagate = False
+    check_files()
+    lay_out(request.files, bench.storage, bench.uploads)
+    kind = str(request.WhichOneof("work"))
+    summary = KINDS[kind].run(getattr(request, kind), bench)
+    check_files()
+    bench.storage.put(bench.output, result_name(job_id))
+    summary.pop("output", None)
+    summary["notices"] = [printable(record.getMessage()) for record in notices.buffer]
+    return bench.as_on_the_client(json.dumps(summary | {"seconds": round(time.monotonic() - started, 2)}))
+
+
+class _Notices(BufferingHandler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if len(self.buffer) < self.capacity and record.levelno >= logging.WARNING:
+            self.buffer.append(record)

@@ -1,0 +1,30 @@
+"""A configuration with which Prometheus scrapes a running server."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from lumipiv.wire.connection import address
+from lumipiv_services.cluster import RAY_TOKEN
+from lumipiv_services.config import Config
+
+
+def write_scrape_config(config: Config, folder: Path) -> Path:
+    """The gateway, and the Ray that was started in `folder`. A cluster that was joined has its own monitoring."""
+    gateway: dict[str, Any] = {
+        "job_name": "lumipiv",
+        "static_configs": [{"targets": [address(config.public_host, config.page_port or 0)]}],
+    }
+    if config.token_file:
+        gateway["authorization"] = {"credentials_file": str(config.token_file)}
+    if config.cert:
+        gateway |= {"scheme": "https", "tls_config": {"ca_file": str(config.cert)}}
+    ray = {
+        "job_name": "ray",
+        "file_sd_configs": [{"files": [str(folder / "prom_metrics_service_discovery.json")]}],
+        "authorization": {"credentials_file": str(folder / RAY_TOKEN)},
+    }
+    scrapes = [gateway] if config.ray else [gateway, ray]
+    path = folder / "prometheus.yml"
+    path.write_text(json.dumps({"global": {"scrape_interval": "2s"}, "scrape_configs": scrapes}, indent=1))  # is YAML
+    return path
