@@ -20,8 +20,8 @@ from lumipiv_services.gateway.guard import Guard
 from lumipiv_services.gateway.snapshot import findings, snapshot
 
 STATIC = Path(__file__).with_name("static")
-# Seconds for which every browser gets the same answer.
-VIEW_KEPT, ADVICE_KEPT, OVERVIEW_KEPT = 0.1, 1.0, 0.4
+# Seconds for which every browser gets the same answer: just under the page's own intervals.
+VIEW_KEPT, ADVICE_KEPT, OVERVIEW_KEPT = 0.09, 0.9, 0.4
 
 
 def page_app(board: Board, metrics: Callable[[], bytes], token: str | None) -> Starlette:
