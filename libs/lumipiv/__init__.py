@@ -7,24 +7,28 @@ from lumipiv._version import __version__
 from lumipiv.errors import LumipivError
 
 if TYPE_CHECKING:
+    from lumipiv.analysis.advice import advise
     from lumipiv.analysis.plots import plot
     from lumipiv.io.netcdf import save
     from lumipiv.measurement import measure
     from lumipiv.recording import Recording, open
     from lumipiv.shots import Shot
+    from lumipiv.streaming import stream
     from lumipiv.wire.client import Client
 
-__all__ = ["Client", "LumipivError", "Recording", "Shot", "__version__", "measure", "open", "plot", "save"]
+__all__ = ["Client", "LumipivError", "Recording", "Shot", "__version__", "advise", "measure", "open", "plot", "save", "stream"]
 
 # Imported on first use, so that `import lumipiv` and `--help` answer at once.
 _HOMES = {
     "Client": "wire.client",
     "Shot": "shots",
     "Recording": "recording",
+    "advise": "analysis.advice",
     "measure": "measurement",
     "open": "recording",
     "plot": "analysis.plots",
     "save": "io.netcdf",
+    "stream": "streaming",
 }
 
 
