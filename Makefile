@@ -4,27 +4,42 @@ BIN := .venv/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check -c constraints.txt
 # The cuda extra is for a machine with a GPU and, on Linux, for the tests that compile the kernels to PTX.
 GPU_EXTRA := $(if $(shell command -v nvidia-smi),[cuda])
-TEST_EXTRAS := $(if $(filter Linux,$(shell uname -s)),[dev$(shell echo ,)cuda],[dev])
+TEST_EXTRAS := dev,video$(if $(filter Linux,$(shell uname -s)),$(shell echo ,)cuda)
+PROTOC := $(BIN)/python -m grpc_tools.protoc -Iproto proto/lumipiv/v1/*.proto
+export PATH := $(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: install demo test lint bench weights
+.PHONY: install demo up test lint stubs tools bench weights
 
 install: .venv/installed
 
 demo: .venv/installed
 	$(BIN)/python examples/demo.py
 
+up: .venv/installed
+	exec $(BIN)/lumipiv serve
+
 test: .venv/installed-dev
-	$(BIN)/pytest
+	tests/isolated $(BIN)/pytest
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	buf lint proto
+	buf format --diff --exit-code proto
+
+# A test fails if the committed ones are stale.
+stubs: .venv/installed-dev
+	$(PROTOC) --python_out=libs --pyi_out=libs --grpc_python_out=libs
+
+# The programs that lint and some tests need. A test whose program is missing is skipped.
+tools:
+	micromamba create --yes --quiet --prefix $(CURDIR)/.tools --override-channels --channel conda-forge buf mediamtx prometheus
 
 # The peers get an environment of their own, because OpenPIV is under the GPL.
 bench: .venv-bench/installed
-	.venv-bench/bin/python benchmarks/run.py $(PARTS)
+	tests/isolated .venv-bench/bin/python benchmarks/run.py $(PARTS)
 
 weights: .venv/installed
 	$(BIN)/python training/train_planar.py
@@ -35,7 +50,7 @@ weights: .venv/installed
 	touch $@
 
 .venv/installed-dev: .venv/installed
-	$(BIN)/python $(INSTALL) -e '.$(TEST_EXTRAS)'
+	$(BIN)/python $(INSTALL) -e '.[$(TEST_EXTRAS)]'
 	touch $@
 
 .venv-bench/installed: pyproject.toml constraints.txt benchmarks/requirements.txt

@@ -1,5 +1,6 @@
 """The Python client of a lumipiv server."""
 
+import operator
 import os
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Self
@@ -122,10 +123,8 @@ def _as_shots(items: Iterable[Any]) -> Iterator[Shot]:
     for item in items:
         shot = item if isinstance(item, Shot) else Shot(item, following)
         following = shot.sequence + 1
-        regions = {
-            name: np.array(one, bool, ndmin=3) for name in EXCLUSIONS if (one := getattr(shot, name)) is not None
-        }
-        yield shot._replace(pixels=_copied(shot.pixels), sequence=int(shot.sequence), **regions)
+        regions = (None if one is None else np.array(one, bool, ndmin=3) for one in (shot.mask, shot.hidden))
+        yield Shot(_copied(shot.pixels), operator.index(shot.sequence), float(shot.timestamp), *regions)
 
 
 def _copied(pixels: Any) -> np.ndarray:

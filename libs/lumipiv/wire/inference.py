@@ -105,7 +105,7 @@ def encode_shots(shots: Sequence[Shot]) -> bytes:
 def decode_shots(data: bytes, following: int) -> list[Shot]:
     """Where they have no numbers, the first is given `following`."""
     columns = arrow.decode(data, Shot._fields)
-    if np.ndim(columns.get("pixels")) < 2:
+    if np.ndim(columns.get("pixels", 0)) < 2:
         raise LumipivError("the frames need a column pixels, of fixed_shape_tensor")
     count = len(columns["pixels"])
     for name, kinds, what in ("sequence", "iu", "whole number"), ("timestamp", "iuf", "number of seconds"):

@@ -9,7 +9,7 @@ import numpy as np
 from lumipiv.job import Job, Loaded, Outcome
 from lumipiv.options import Options, check_options
 from lumipiv.shots import Shot
-from lumipiv.wire.inference import Row, Setup, options_message
+from lumipiv.wire.inference import EXCLUSIONS, Row, Setup, options_message
 
 Measurer = Callable[[Setup, Iterable[Shot]], Iterator[Row]]  # answers every pair, in order
 
@@ -39,7 +39,8 @@ class RemoteJob(Job):
                 if pair.frames is None:
                     unread.append(pair)
                 else:
-                    yield Shot(pair.frames, position, **{name: pair.excluded[name] for name in moving})
+                    regions = (pair.excluded[name] if name in moving else None for name in EXCLUSIONS)
+                    yield Shot(pair.frames, position, np.nan, *regions)
 
         def failed_before(end: float) -> Iterator[Outcome]:
             while unread and unread[0].position < end:

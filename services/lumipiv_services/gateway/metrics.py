@@ -1,5 +1,7 @@
 """The gateway's Prometheus metrics. No label holds text from a client."""
 
+from typing import Any
+
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 
 from lumipiv_services.gateway.board import Board
@@ -14,7 +16,7 @@ class Metrics:
         self._board = board
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
-        named = {"namespace": "lumipiv", "registry": registry}
+        named: dict[str, Any] = {"namespace": "lumipiv", "registry": registry}
         self.calls = Counter("calls", "gRPC calls that have ended.", ["method", "code"], **named)
         self.call_seconds = Histogram(
             "call_seconds", "How long unary calls took.", ["method"], buckets=SECONDS, **named

@@ -45,7 +45,7 @@ class Keeper:
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._slots = asyncio.Semaphore(config.jobs.running)
         self._changing = asyncio.Lock()
-        self._ended = metrics.Counter("lumipiv_jobs_ended", "Jobs that have ended.", ("kind", "state"))
+        self._ended = metrics.Counter("lumipiv_jobs_ended", "Jobs that have ended.", ("state",))
         for job in self._jobs.values():
             if job.state not in ENDED:
                 job.state = pb.JOB_STATE_QUEUED
@@ -54,9 +54,10 @@ class Keeper:
     async def submit(self, request: pb.SubmitJobRequest) -> pb.Job:
         job_id, files_now = await asyncio.to_thread(self._identify, request)
         async with self._changing:
-            earlier = self._jobs.get(job_id)
-            if earlier and await asyncio.to_thread(self._stands, earlier):
-                return earlier
+            if job_id in self._jobs:
+                stands = await asyncio.to_thread(self._stands, self._jobs[job_id])
+                if stands:
+                    return self._jobs[job_id]
             if len(self._tasks) >= MOST_UNFINISHED:
                 raise Refusal(f"{MOST_UNFINISHED:,} jobs are unfinished, which is the limit", Code.RESOURCE_EXHAUSTED)
             job = pb.Job(id=job_id, kind=request.WhichOneof("work"), name=request.name, state=pb.JOB_STATE_QUEUED)
@@ -207,7 +208,7 @@ class Keeper:
         except (LumipivError, OSError) as error:  # a restart will run it again
             log.warning("cannot record the end of job %s: %s", job.id, error)
         job.CopyFrom(ended)  # only now, so that no client hears of what a restart would undo
-        self._ended.inc(tags={"kind": job.kind, "state": state_name(job)})
+        self._ended.inc(tags={"state": state_name(job)})
 
 
 def _place(job: pb.Job) -> str:

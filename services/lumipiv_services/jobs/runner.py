@@ -30,6 +30,7 @@ MOST_NOTICES = 100
 class Runner:
     def __init__(self) -> None:
         settle_in()
+        logging.getLogger("ray.serve").setLevel(logging.WARNING)
         self._progress = 0, 0
 
     async def progress(self) -> tuple[int, int]:
