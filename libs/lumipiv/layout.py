@@ -32,30 +32,16 @@ class Layout:
 
     def labels(self, failures: Sequence[str]) -> dict[str, Variable]:
         """The coordinates other than x and y. `failures` has, for each pair, why it failed or else nothing."""
-        names, pairs = self._recording.frames.names, self._recording.pairs
-        labels = {}
-        texts = {
-            "first_frame": ([names[pair.first] for pair in pairs], "first frame of the pair"),
-            "second_frame": ([names[pair.second] for pair in pairs], "second frame of the pair"),
-        }
+        names = self._recording.frames.names
+        labels = text_labels([(names[pair.first], names[pair.second]) for pair in self._recording.pairs], failures)
         if self._recording.is_series:
-            labels["t"] = self.times()
-            texts["failure"] = list(failures), "why the pair failed; empty if it did not"
-        for name, (each, meaning) in texts.items():
-            values = np.array(each, object) if self._recording.is_series else np.array(each[0])
-            labels[name] = Variable(self.dims[:-2], values, {"long_name": meaning})
-        return labels
+            return {"t": self.times()} | labels
+        return {
+            name: Variable((), np.array(one.values[0]), one.attrs) for name, one in labels.items() if name != "failure"
+        }
 
     def times(self) -> Variable:
-        ticks = np.array([pair.tick for pair in self._recording.pairs], float)
-        dt = units.seconds(self._options.dt) if self._options.dt else None
-        if self._recording.pairing == "consecutive":
-            times, unit = (ticks + (self._options.skip + 1) / 2) * (dt or 1), "s" if dt else "frame"
-        elif self._options.rate:
-            times, unit = ticks / units.hertz(self._options.rate) + (dt or 0) / 2, "s"
-        else:
-            times, unit = ticks, "pair"
-        return Variable(("t",), times, {"long_name": "time at the middle of the pair", "units": unit})
+        return pair_times([pair.tick for pair in self._recording.pairs], self._recording.pairing, self._options)
 
     def dataset(self, values: Field, failures: Sequence[str]) -> "xr.Dataset":
         grid, recording = self.grid, self._recording
@@ -72,3 +58,25 @@ class Layout:
         result.attrs = self.attrs
         result.variables["status"].attrs["flag_values"] = FLAG_VALUES.copy()
         return result
+
+
+def text_labels(frames: Sequence[Sequence[str]], failures: Sequence[str]) -> dict[str, Variable]:
+    """`frames` has the two names of each pair."""
+    texts = {
+        "first_frame": ([first for first, _ in frames], "first frame of the pair"),
+        "second_frame": ([second for _, second in frames], "second frame of the pair"),
+        "failure": (list(failures), "why the pair failed; empty if it did not"),
+    }
+    return {name: Variable(("t",), np.array(each, object), {"long_name": text}) for name, (each, text) in texts.items()}
+
+
+def pair_times(pair_ticks: Any, pairing: str, options: Options) -> Variable:
+    ticks = np.array(pair_ticks, float)
+    dt = units.seconds(options.dt) if options.dt else None
+    if pairing == "consecutive":
+        times, unit = (ticks + (options.skip + 1) / 2) * (dt or 1), "s" if dt else "frame"
+    elif options.rate:
+        times, unit = ticks / units.hertz(options.rate) + (dt or 0) / 2, "s"
+    else:
+        times, unit = ticks, "pair"
+    return Variable(("t",), times, {"long_name": "time at the middle of the pair", "units": unit})

@@ -74,7 +74,7 @@ class Links:
     ) -> None:
         from lumipiv.planar.background import still_background
 
-        self._source, self._shape, self._box, self._device = source, shape, box, device
+        self.source, self._shape, self._box, self._device = source, shape, box, device
         self._settings = Settings(preset=preset)
         self._known: dict[int, Link | None] = {}
         self._crop = lru_cache(maxsize=2)(self._read)
@@ -84,9 +84,15 @@ class Links:
         still = still_background((frame for index in spread if (frame := self._read(index)) is not None), pairs)
         self._background = None if still is None else np.stack([still, still]).astype(np.float32)
 
+    def slide(self, source: Source, dropped: int) -> None:
+        """Moves on to `source`, which is the last one less its first `dropped` frames, and with any that are new."""
+        self.source = source
+        self._known = {index - dropped: link for index, link in self._known.items() if index >= dropped}
+        self._crop.cache_clear()
+
     def _read(self, index: int) -> np.ndarray | None:
         try:
-            frame = self._source.frames.read(index)
+            frame = self.source.frames.read(index)
         except UnreadableFrame:
             return None
         if frame.shape != self._shape or is_blank(frame[self._box]):
@@ -97,7 +103,7 @@ class Links:
         """The link from frame `index` to the next, or None where a frame is missing, blank or unreadable."""
         from lumipiv.planar.estimator import estimate
 
-        ticks = self._source.ticks
+        ticks = self.source.ticks
         if not 0 <= index < len(ticks) - 1 or ticks[index + 1] != ticks[index] + 1:
             return None
         if index not in self._known:

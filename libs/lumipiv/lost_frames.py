@@ -8,6 +8,15 @@ import numpy as np
 SMALLEST_STEP = 0.25  # px; below it, noise could pass for a doubling
 
 
+def failure_of(multiple: int) -> str:
+    sign = (
+        f"move {multiple} times as far as in the pairs around it, as if a frame were lost"
+        if multiple
+        else "stand still, unlike in the pairs around it, as if a frame were repeated"
+    )
+    return f"its particles {sign} (set pairing to consecutive to keep it)"
+
+
 def wrong_delays(steps: np.ndarray, usable: Sequence[int]) -> dict[int, int]:
     """Among consecutive pairs, those whose step is a whole multiple of their steady neighbours', and that multiple.
 

@@ -117,6 +117,23 @@ def sample_pairs(rhythm: Rhythm, ticks: Sequence[int]) -> list[Pair]:
     return number_pairs(sorted(firsts), ticks)
 
 
+def starts_a_pair(rhythm: Rhythm, index: int, firsts: Sequence[int], *, on_beat: bool, ended: bool) -> bool | None:
+    """For frames that are still coming, after the pairs that start at `firsts`. None if it takes another to tell."""
+    links, ticks = rhythm.links, rhythm.links.source.ticks
+    if ticks[index + 1] != ticks[index] + 1 or _is_long(rhythm, index, firsts, rhythm.ratio**0.8):
+        return False
+    follows_a_pair = on_beat and index - 2 in firsts
+    has_next = ended or index + 2 < len(ticks)
+    is_comparable = has_next or (follows_a_pair and links[index - 1] is not None)
+    if is_comparable and _beats_neighbours(rhythm, index, follows_a_pair=follows_a_pair):
+        return True
+    if not has_next:
+        return None
+    # Where the images show nothing against it, as in fluid at rest, the beat goes on.
+    ratios = (delay_ratio(links[index], links[index + side]) for side in (-1, 1))
+    return on_beat and all(ratio is None or ratio >= 1 for ratio in ratios)
+
+
 def _beats_neighbours(rhythm: Rhythm, index: int, *, follows_a_pair: bool) -> bool:
     if (link := rhythm.links[index]) is None or not link.alive:
         return False

@@ -36,6 +36,7 @@ class Recording:
     pairs: list[Pair]  # those within `range`
     samples: list[Pair]  # for the background, which must not depend on `range`
     chosen_by: dict[str, Any]  # the options that led to these pairs
+    rhythm: pulses.Rhythm | None = None  # of frames that are still coming, if the images were looked at
 
     @property
     def is_series(self) -> bool:
@@ -98,14 +99,15 @@ def open_recording(given: Any, options: Options, ignore: Collection[Path] = (), 
     orphans = [name for index, name in enumerate(names[: paired.frames_seen]) if index not in used]
     if not pairs:
         raise LumipivError(f"no two frames make a pair ({paired.reason}): {listed(orphans)}")
-    if orphans:
+    if orphans and not source.growing:
         log.warning("left out, for want of a partner: %s", listed(orphans, 50))
     chosen = pairs[slice(*options.range)] if options.range else pairs
     if not chosen:
         raise LumipivError(f"range: the recording has only {counted(len(pairs), 'pair')}, counted from 0")
     chosen_by = {name: getattr(options, name) for name in PAIRING_OPTIONS}
     samples = paired.samples or pairs
-    return Recording(source.frames, shape, paired.pairing, paired.reason, pairs, chosen, samples, chosen_by)
+    rhythm = paired.rhythm if source.growing else None
+    return Recording(source.frames, shape, paired.pairing, paired.reason, pairs, chosen, samples, chosen_by, rhythm)
 
 
 def advice_on_rate(rate: float) -> str:
@@ -121,13 +123,14 @@ class _Paired(NamedTuple):
     pairs: list[Pair]
     samples: list[Pair] | None = None  # from all over the recording, if `pairs` need not reach its end
     frames_seen: int | None = None  # None for all
+    rhythm: pulses.Rhythm | None = None
 
 
 def _pair_up(
     source: Source, shape: tuple[int, int], box: tuple[slice, slice], options: Options, needed: int | None
 ) -> _Paired:
     """`needed` is how many pairs from the start will do, or None for all."""
-    asked, ticks, count = options.pairing, source.ticks, len(source.ticks)
+    asked, count = options.pairing, len(source.ticks)
     by_suffix = source.paired_by == "suffix"
     if asked == "suffix" and not by_suffix:
         raise LumipivError(f"pairing: the names have no a/b suffixes: {listed(source.frames.names, 4)}")
@@ -140,6 +143,11 @@ def _pair_up(
     from lumipiv.kernels.devices import choose_device
 
     rhythm = pulses.find_rhythm(source, shape, box, choose_device(options.device))
+    return _by_rhythm(source, rhythm, options, needed)._replace(rhythm=rhythm)
+
+
+def _by_rhythm(source: Source, rhythm: pulses.Rhythm, options: Options, needed: int | None) -> _Paired:
+    asked, ticks, count = options.pairing, source.ticks, len(source.ticks)
     if rhythm.double and asked != "consecutive":
         return _double_pulsed(rhythm, ticks, needed)
     if asked == "double":
@@ -151,7 +159,7 @@ def _pair_up(
         log.warning("pairing is set to consecutive, but the frames look double-pulsed: %s", _evidence(rhythm))
     why = "as the images confirm" if rhythm.double is False else "by their order alone"
     reason = f"consecutive frames, {'as set' if asked == 'consecutive' else why}"
-    return _Paired("consecutive", reason, _consecutive(source.frames, ticks, options.skip))
+    return _Paired("consecutive", reason, _consecutive(source, options.skip))
 
 
 def _evidence(rhythm: pulses.Rhythm) -> str:
@@ -172,9 +180,10 @@ def _double_pulsed(rhythm: pulses.Rhythm, ticks: Sequence[int], needed: int | No
     return _Paired("double", reason, pulses.double_pulses(rhythm, ticks), samples)
 
 
-def _consecutive(frames: Frames, ticks: Sequence[int], skip: int) -> list[Pair]:
+def _consecutive(source: Source, skip: int) -> list[Pair]:
+    frames, ticks = source.frames, source.ticks
     gaps = [frames.names[index] for index, (tick, later) in enumerate(pairwise(ticks)) if later > tick + 1]
-    if gaps:
+    if gaps and not source.growing:
         log.warning("the numbering has a gap after %s; no pair is measured across the wrong delay", listed(gaps))
     index_of = {tick: index for index, tick in enumerate(ticks)}
     return [

@@ -3,17 +3,16 @@
 import errno
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO, Protocol
 
 import numpy as np
 
 from lumipiv.errors import LumipivError
 from lumipiv.io.output import check_output, drafting
 from lumipiv.io.sources import absolute
-from lumipiv.layout import Layout
-from lumipiv.results import DTYPES, FORMAT_VERSION, VECTOR_BYTES, Field, Variable, provenance
+from lumipiv.results import DTYPES, FORMAT_VERSION, VECTOR_BYTES, Field, Grid, Variable, provenance
 from lumipiv.wording import printable
 
 if TYPE_CHECKING:
@@ -55,6 +54,21 @@ def open_result(name: Any) -> "xr.Dataset":
     return result
 
 
+class Described(Protocol):
+    """A result, but for its fields: a recording's `Layout`, or a stream's once it has ended."""
+
+    grid: Grid
+    attrs: dict[str, Any]
+
+    @property
+    def dims(self) -> tuple[str, ...]: ...
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def labels(self, failures: Sequence[str]) -> dict[str, Variable]: ...
+
+
 class ResultWriter:
     """A result on disk that is filled in one pair at a time.
 
@@ -62,7 +76,7 @@ class ResultWriter:
     release the GIL and fail cleanly on a full disk.
     """
 
-    def __init__(self, path: Path, layout: Layout) -> None:
+    def __init__(self, path: Path, layout: Described) -> None:
         import h5netcdf
         import h5py
 

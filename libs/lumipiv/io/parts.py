@@ -3,7 +3,7 @@
 import json
 import shutil
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -42,11 +42,7 @@ class Parts:
     def adopt(self, plan: Mapping[str, Any], *, overwrite: bool) -> int:
         """Keeps the parts that were made to this very plan, and says how many pairs they hold."""
         plan = json.loads(json.dumps(plan))
-        try:
-            earlier = dict(json.loads((self.folder / _PLAN).read_bytes()))
-        except (OSError, ValueError, TypeError):
-            earlier = {}
-        done = self._count()
+        earlier, done = self.plan(), len(self.numbers())
         if earlier == plan:
             if self.draft.exists() and not self.earlier.exists():
                 self.draft.replace(self.earlier)
@@ -66,8 +62,14 @@ class Parts:
         (self.folder / _PLAN).write_text(json.dumps(plan, indent=1))
         return 0
 
-    def _count(self) -> int:
-        return sum(file.stem.isdigit() for file in self.folder.iterdir() if file.suffix == _PART)
+    def plan(self) -> dict[str, Any]:
+        try:
+            return dict(json.loads((self.folder / _PLAN).read_bytes()))
+        except (OSError, ValueError, TypeError):
+            return {}
+
+    def numbers(self) -> list[int]:
+        return sorted(int(file.stem) for file in self.folder.iterdir() if file.suffix == _PART and file.stem.isdigit())
 
     def check_room(self, needed: int) -> None:
         free = shutil.disk_usage(self.folder).free
@@ -85,11 +87,11 @@ class Parts:
             np.savez(file, **arrays)
         draft.replace(draft.with_suffix(_PART))
 
-    def load(self, name: int | str) -> dict[str, np.ndarray] | None:
+    def load(self, name: int | str, only: Collection[str] = ()) -> dict[str, np.ndarray] | None:
         """None if the part is absent, or fails its checksum, as it may after a power cut."""
         try:
             with (self.folder / f"{name}{_PART}").open("rb") as file, np.load(file, allow_pickle=False) as arrays:
-                return dict(arrays)
+                return {key: arrays[key] for key in only or arrays}
         except (OSError, ValueError, EOFError, zipfile.BadZipFile):
             return None
 
@@ -102,7 +104,7 @@ class Parts:
     def close(self) -> None:
         """Lets go, and leaves the folder only if it holds work worth resuming."""
         with suppress(OSError):
-            if not self._count():
+            if not self.numbers():
                 self.clear()
                 (self.folder / _LOCK).unlink()
                 self.folder.rmdir()

@@ -40,6 +40,7 @@ class Source:
     ticks: Sequence[int]  # each frame's place in the numbering, so that gaps show
     pairs: list[Pair] | None = None  # where names or layout settle them
     paired_by: str = ""
+    growing: bool = False  # whether these are only the first of the frames
 
 
 def is_path(value: Any) -> bool:
@@ -100,6 +101,10 @@ def image_files(names: Iterable[Any]) -> list[Path]:
 
 def _expand(name: Any) -> list[Path]:
     path, shown = absolute(name), printable(os.fsdecode(name))
+    if re.match(r"[a-zA-Z]{2,}://", shown):  # not repeated, since it may hold a password
+        raise LumipivError(
+            "an address is not a recording. lumipiv stream takes one that starts with rtsp://, by itself"
+        )
     if path.is_file():  # before globbing: a real name may hold [ or *
         return [path]
     if path.is_dir():

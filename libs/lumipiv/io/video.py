@@ -19,6 +19,7 @@ from lumipiv.wording import printable
 SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".ts", ".mts", ".m2ts")
 # ffmpeg goes by content, and would follow a playlist that is named film.mp4 to other files or the network.
 _CLOSED = {"format_whitelist": "mov,matroska,avi,mpegts", "protocol_whitelist": "file"}
+REPEATED = "it repeats the frame before it"  # which is how converters fill in for one that was dropped
 KEPT = 4  # decoded frames, since pairs share them
 
 
@@ -49,7 +50,9 @@ class VideoFrames(Frames):
     def _list_packets(self) -> None:
         with self._open() as container:
             stream = decoding.video_stream(container)
-            stamps, hidden, keys = [], [], {}
+            stamps: list[int] = []
+            hidden: list[bool] = []
+            keys: dict[int, tuple[int, int]] = {}  # each key frame's place in the file, and its stamp
             for packet in container.demux(stream):
                 if packet.size and (keys or packet.is_keyframe):
                     if packet.is_keyframe:
@@ -83,7 +86,7 @@ class VideoFrames(Frames):
         if frame is None:
             raise LumipivError("it is damaged, or builds on a frame that is")
         if before is not None and np.array_equal(before, frame):
-            raise LumipivError("it repeats the frame before it")  # as converters fill in for one that was dropped
+            raise LumipivError(REPEATED)
         return frame
 
     def _decoded(self, index: int) -> np.ndarray | None:

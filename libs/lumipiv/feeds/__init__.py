@@ -1,0 +1,1 @@
+"""What a stream is fed from: a recording that is replayed, a folder that is being written, or an RTSP camera."""
