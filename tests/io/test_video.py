@@ -102,6 +102,8 @@ def test_a_video_is_measured_in_frames_and_never_across_a_drop_or_a_repeat(tmp_p
     assert result.u.units == "px/frame" and "set dt to 1/30s" in caplog.text
     assert result.t[result.failure != ""].values.tolist() == [5.5, 6.5] and "repeats" in result.failure.values[3]
     assert_moves(result.isel(t=result.failure == ""), 2, 0)
+    backdrop = lumipiv.plot(result, pair=1, over_image=True, output=tmp_path / "film.png").axes[0].images[0]
+    assert np.corrcoef(backdrop.get_array().ravel(), FRAMES[1].ravel())[0, 1] > 0.9
 
 
 def test_frames_that_build_on_a_damaged_one_are_unreadable(tmp_path):

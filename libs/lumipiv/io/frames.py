@@ -89,6 +89,10 @@ class FileFrames(Frames):
 
     def pixels(self, index: int) -> np.ndarray:
         file, page = self.places[index]
+        if images.is_video(file):  # one frame that a result names
+            from lumipiv.io.video import VideoFrames
+
+            return VideoFrames(file).pixels(page)
         if images.format_of(file) != "TIFF":
             return images.read_picture(file)
         with self._lock:

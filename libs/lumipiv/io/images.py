@@ -14,6 +14,7 @@ from lumipiv.errors import LumipivError
 from lumipiv.wording import printable, sized
 
 FORMATS = {".tif": "TIFF", ".tiff": "TIFF", ".png": "PNG", ".bmp": "BMP", ".jpg": "JPEG", ".jpeg": "JPEG"}
+VIDEOS = ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".ts", ".mts", ".m2ts"
 MOST_PIXELS = 80_000_000
 LONGEST_SIDE = 32_768
 _OVER_THE_LIMIT = f"over the limit of {MOST_PIXELS // 10**6} megapixels or {LONGEST_SIDE} px a side"
@@ -25,6 +26,10 @@ class UnreadableFrame(LumipivError):
 
 def format_of(path: Path) -> str | None:
     return FORMATS.get(path.suffix.lower())
+
+
+def is_video(path: Path) -> bool:
+    return path.suffix.lower() in VIDEOS
 
 
 def check_size(shape: tuple[int, ...]) -> None:

@@ -18,7 +18,7 @@ from lumipiv.errors import LumipivError
 from lumipiv.io import images
 from lumipiv.io.frames import ArrayFrames, FileFrames, Frames, common_folder
 from lumipiv.io.names import Family, families
-from lumipiv.io.video import VideoFrames, is_video
+from lumipiv.io.video import VideoFrames
 from lumipiv.wording import counted, listed, printable
 
 log = logging.getLogger(__name__)
@@ -120,7 +120,7 @@ def _expand(name: Any) -> list[Path]:
     if not files:
         folders = natsorted(entry.name for entry in entries if entry.is_dir() and entry.name[0] != ".")
         hint = f". Name one of its folders: {listed(folders)}" if folders else ""
-        if videos := natsorted(entry.name for entry in entries if is_video(entry)):
+        if videos := natsorted(entry.name for entry in entries if images.is_video(entry)):
             hint = f". Name one of its videos: {listed(videos)}"
         raise LumipivError(f"{shown} holds no {_READABLE} images{hint}")
     return natsorted(files, key=str)
@@ -128,7 +128,7 @@ def _expand(name: Any) -> list[Path]:
 
 def _from_files(names: Sequence[Any], ignore: Collection[Path]) -> Source:
     given = image_files(names)
-    if is_video(given[0]):
+    if images.is_video(given[0]):
         if len(given) > 1:
             raise LumipivError(f"a video is a recording by itself. Give one of {listed([file.name for file in given])}")
         video = VideoFrames(given[0])

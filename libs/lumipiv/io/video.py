@@ -16,15 +16,10 @@ from lumipiv.io.clock import Clock, declared_period
 from lumipiv.io.frames import Frames, frame_name, within_limit
 from lumipiv.wording import printable
 
-SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".ts", ".mts", ".m2ts")
 # ffmpeg goes by content, and would follow a playlist that is named film.mp4 to other files or the network.
 _CLOSED = {"format_whitelist": "mov,matroska,avi,mpegts", "protocol_whitelist": "file"}
 REPEATED = "it repeats the frame before it"  # which is how converters fill in for one that was dropped
 KEPT = 4  # decoded frames, since pairs share them
-
-
-def is_video(path: Path) -> bool:
-    return path.suffix.lower() in SUFFIXES
 
 
 class VideoFrames(Frames):
