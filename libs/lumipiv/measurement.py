@@ -15,7 +15,7 @@ from lumipiv.series import Progress, measure_in_memory, measure_to_file
 if TYPE_CHECKING:
     import xarray as xr
 
-    from lumipiv.wire.client import Client
+    from lumipiv.wire.connection import Connection
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ def measure(
     output: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
     progress: Progress | None = None,
-    server: "str | Client | None" = None,
+    server: "str | Connection | None" = None,
     **options: Any,
 ) -> "xr.Dataset":
     """Measures the velocity in each pair of frames.
@@ -66,9 +66,9 @@ def measure(
     """
     checked = check_options(options)
     if isinstance(server, str):
-        from lumipiv.wire.client import Client
+        from lumipiv.wire.connection import Connection
 
-        with Client(server) as client:
+        with Connection(server) as client:
             return measure(source, output=output, overwrite=overwrite, progress=progress, server=client, **options)
     if output is None:
         return measure_in_memory(_job(source, checked, server), progress)
@@ -89,7 +89,7 @@ def measure_into(
     *,
     overwrite: bool,
     progress: Progress | None,
-    client: "Client | None" = None,
+    client: "Connection | None" = None,
 ) -> dict[str, Any]:
     """Streams the result to a file and returns a summary. The output is tried before any frame is read."""
     with closing(Parts(check_output(output, SUFFIXES, overwrite=overwrite))) as parts:
@@ -97,7 +97,12 @@ def measure_into(
         return measure_to_file(_job(source, options, client), parts, progress, overwrite=overwrite)
 
 
-def _job(source: Any, options: Options, client: "Client | None") -> Job:
-    job = Job(source, options) if client is None else client.remote_job(source, options)
+def _job(source: Any, options: Options, client: "Connection | None") -> Job:
+    if client is None:
+        job = Job(source, options)
+    else:
+        from lumipiv.wire.remote import job_on
+
+        job = job_on(client, source, options)
     log.info("%s", job.recording)
     return job

@@ -33,11 +33,11 @@ class _Table(BaseModel):
 class Replicas(_Table):
     """What each replica of a service is given, and how many there may be. None suits the machines at hand."""
 
-    cpus: float | None = Field(None, gt=0)
-    gpus: float | None = Field(None, ge=0, le=1)
-    min_replicas: int | None = Field(None, ge=0)
-    max_replicas: int | None = Field(None, ge=1)
-    downscale_delay: float = Field(300, ge=0)  # seconds of idleness
+    cpus: float | None = Field(default=None, gt=0)
+    gpus: float | None = Field(default=None, ge=0, le=1)
+    min_replicas: int | None = Field(default=None, ge=0)
+    max_replicas: int | None = Field(default=None, ge=1)
+    downscale_delay: float = Field(default=300, ge=0)  # seconds of idleness
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
@@ -47,13 +47,13 @@ class Replicas(_Table):
 
 
 class JobLimits(_Table):
-    running: int = Field(2, ge=1)
+    running: int = Field(default=2, ge=1)
 
 
 class Config(_Table):
     host: str = "127.0.0.1"
     port: int = Field(DEFAULT_PORT, ge=0, le=65534)
-    page_port: int | None = Field(None, ge=0, le=65535)
+    page_port: int | None = Field(default=None, ge=0, le=65535)
     services: tuple[ServiceName, ...] = Field(get_args(ServiceName), min_length=1)
     ray: str | None = None
     storage: str = Field(default_factory=lambda: str(_data_home() / "lumipiv"))

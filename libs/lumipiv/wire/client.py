@@ -3,26 +3,26 @@
 import operator
 import os
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from lumipiv.errors import LumipivError
 from lumipiv.io.images import grey
 from lumipiv.io.masks import Exclusion
-from lumipiv.options import Options, check_options
+from lumipiv.measurement import measure
+from lumipiv.options import check_options
 from lumipiv.shots import Answer, Shot
-from lumipiv.wire.connection import DEFAULT_PORT, Connection
+from lumipiv.wire.connection import PATIENCE, Connection
 from lumipiv.wire.exchange import Exchange
-from lumipiv.wire.inference import EXCLUSIONS, Row, Setup, options_message
+from lumipiv.wire.inference import EXCLUSIONS, Setup, options_message
 from lumipiv.wire.jobs import Jobs
-from lumipiv.wire.remote import RemoteJob
 
 if TYPE_CHECKING:
     import xarray as xr
 
 
-class Client:
+class Client(Connection):
     """A connection to `lumipiv serve`. Threads may share it.
 
     Parameters
@@ -50,31 +50,14 @@ class Client:
         *,
         token: str | None = None,
         ca: str | os.PathLike[str] | None = None,
-        patience: float = 120.0,
+        patience: float = PATIENCE,
     ) -> None:
-        self._connection = Connection(
-            (os.environ.get("LUMIPIV_SERVER") or f"127.0.0.1:{DEFAULT_PORT}") if server is None else server,
-            token or os.environ.get("LUMIPIV_TOKEN"),
-            ca or os.environ.get("LUMIPIV_CA") or None,
-            patience,
-        )
-        self.address = self._connection.address
-        self.jobs = Jobs(self._connection)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self._connection.channel.close()
+        super().__init__(server, token, ca, patience)
+        self.jobs = Jobs(self)
 
     def measure(self, source: Any, **options: Any) -> "xr.Dataset":
         """`lumipiv.measure`, on the server."""
-        import lumipiv
-
-        return lumipiv.measure(source, server=self, **options)
+        return measure(source, server=self, **options)
 
     def stream(
         self,
@@ -107,15 +90,7 @@ class Client:
             raise LumipivError("a stream takes one mask for all its pairs. Put one that moves in each pair's Shot")
         images = {} if still is None else {"background": np.array([still] * 2 if np.ndim(still) == 2 else still, "f4")}
         options_message(checked)  # so that a mistake is raised here, and not by the first answer
-        return iter(Exchange(self._connection, Setup(checked, images, live, name), _as_shots(shots), exclusions))
-
-    def remote_job(self, source: Any, options: Options) -> RemoteJob:
-        def measurer(setup: Setup, shots: Iterable[Shot]) -> Iterator[Row]:
-            for answer in Exchange(self._connection, setup, shots):
-                yield Row(answer.sequence, answer.timestamp, answer.failure, answer.values)
-
-        self._connection.check()
-        return RemoteJob(source, options, measurer, self.address)
+        return iter(Exchange(self, Setup(checked, images, live, name), _as_shots(shots), exclusions))
 
 
 def _as_shots(items: Iterable[Any]) -> Iterator[Shot]:

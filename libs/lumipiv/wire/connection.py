@@ -7,7 +7,7 @@ import re
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 from urllib.parse import urlsplit
 
 import grpc
@@ -20,6 +20,7 @@ from lumipiv.wire.status import Code, Refusal
 log = logging.getLogger(__name__)
 
 DEFAULT_PORT = 7450
+PATIENCE = 120.0  # seconds: enough for a whole server to restart
 PAUSE = 0.2  # seconds between attempts
 T = TypeVar("T")
 
@@ -56,8 +57,16 @@ def _host_and_port(server: str) -> tuple[str, int]:
 
 
 class Connection:
-    def __init__(self, server: str, token: str | None, ca: str | os.PathLike[str] | None, patience: float) -> None:
-        host, port = _host_and_port(server)
+    def __init__(
+        self,
+        server: str | None,
+        token: str | None = None,
+        ca: str | os.PathLike[str] | None = None,
+        patience: float = PATIENCE,
+    ) -> None:
+        """What is None is taken from the environment."""
+        host, port = _host_and_port(os.environ.get("LUMIPIV_SERVER") or "127.0.0.1" if server is None else server)
+        token, ca = token or os.environ.get("LUMIPIV_TOKEN"), ca or os.environ.get("LUMIPIV_CA")
         self.address, self._patience = address(host, port), patience
         self.metadata = (("authorization", f"Bearer {checked_token(token)}"),) if token else ()
         self._has_answered = False
@@ -72,11 +81,20 @@ class Connection:
             "grpc.http2.max_pings_without_data": 0,
             "grpc.use_local_subchannel_pool": 1,
         }
-        if ca is None and is_loopback(host):
+        if not ca and is_loopback(host):
             self.channel = grpc.insecure_channel(self.address, list(settings.items()))
         else:
             trusted = grpc.ssl_channel_credentials(Path(ca).expanduser().read_bytes() if ca else None)
             self.channel = grpc.secure_channel(self.address, trusted, list(settings.items()))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.channel.close()
 
     def answered(self) -> None:
         if self._lost_at is not None:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,10 @@ import numpy as np
 from lumipiv.job import Job, Loaded, Outcome
 from lumipiv.options import Options, check_options
 from lumipiv.shots import Shot
+from lumipiv.wire.connection import Connection
+from lumipiv.wire.exchange import Exchange
 from lumipiv.wire.inference import EXCLUSIONS, Row, Setup, options_message
+from lumipiv.wording import printable
 
 Measurer = Callable[[Setup, Iterable[Shot]], Iterator[Row]]  # answers every pair, in order
 
@@ -17,10 +21,10 @@ Measurer = Callable[[Setup, Iterable[Shot]], Iterator[Row]]  # answers every pai
 class RemoteJob(Job):
     batch_size = 4
 
-    def __init__(self, source: Any, options: Options, measurer: Measurer, place: str, name: str = "") -> None:
+    def __init__(self, source: Any, options: Options, measurer: Measurer, place: str) -> None:
         options_message(options)  # refuses what a server cannot be told, before any frame is read
         super().__init__(source, options)
-        self._measurer, self._place, self._name = measurer, place, name
+        self._measurer, self._place = measurer, place
 
     @property
     def device(self) -> str:
@@ -60,4 +64,14 @@ class RemoteJob(Job):
             if not exclusion.moves
         }
         images |= {} if background is None else {"background": background}
-        return Setup(check_options(told), images, name=(self._name or self.recording.frames.names[0])[:200])
+        name = PurePath(self.recording.frames.origin().get("folder", "")).name
+        return Setup(check_options(told), images, name=printable(name)[:200])
+
+
+def job_on(connection: Connection, source: Any, options: Options) -> RemoteJob:
+    def measurer(setup: Setup, shots: Iterable[Shot]) -> Iterator[Row]:
+        for answer in Exchange(connection, setup, shots):
+            yield Row(answer.sequence, answer.timestamp, answer.failure, answer.values)
+
+    connection.check()
+    return RemoteJob(source, options, measurer, connection.address)

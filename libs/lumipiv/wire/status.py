@@ -10,7 +10,7 @@ Code = grpc.StatusCode
 class Refusal(LumipivError):
     """`code` is a `grpc.StatusCode`. Any other `LumipivError` travels as INVALID_ARGUMENT."""
 
-    def __init__(self, message: str, code: Code) -> None:
+    def __init__(self, message: str, code: grpc.StatusCode) -> None:
         super().__init__(message, code)
         self.code = code
 
