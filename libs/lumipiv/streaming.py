@@ -86,7 +86,7 @@ def answers(
     """Each is given to the recorder before it is yielded."""
     given = {option: value for option, value in options.items() if value is not None}
     check_options(options)
-    client.connection.check()  # before a camera is waited for
+    client.check()  # before a camera is waited for
     stop, was_failing = threading.Event(), False
     try:
         feed = open_feed(source, given, stop, live=live, watch=watch, idle=idle, speed=speed, loop=loop)
