@@ -12,7 +12,7 @@ from lumipiv.errors import LumipivError
 from lumipiv.options import Options, check_options
 from lumipiv.planar.exposure import is_blank
 from lumipiv.planar.field import Status
-from lumipiv.results import Field, Grid, measured_share
+from lumipiv.results import Field, Grid, failed_field, measured_share
 from lumipiv.wording import sized
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ class Advice(NamedTuple):
         )
 
 
-def advise(pair: Any, field: "xr.Dataset") -> Advice:
+def advise(pair: Any, field: "xr.Dataset | None" = None) -> Advice:
     """Judges the seeding, the focus, the delay and the exposure, and says what to change.
 
     Parameters
@@ -61,21 +61,29 @@ def advise(pair: Any, field: "xr.Dataset") -> Advice:
     pair
         The two whole frames as recorded: (2, H, W), or a tuple of two (H, W).
     field
-        What `measure` gave for them. Of a series, choose one with `result.isel(t=0)`.
+        What `measure` gave for them. Of a series, choose one with `result.isel(t=0)`. Without it, as when
+        they cannot be measured, only the images are judged.
 
     Examples
     --------
     >>> print(lumipiv.advise(pair, lumipiv.measure(pair, dt="100us")))  # doctest: +SKIP
     """
+    frames = [np.asarray(frame) for frame in pair] if np.iterable(pair) else []
+    if len(frames) != 2 or frames[0].ndim != 2 or frames[0].shape != frames[1].shape:
+        raise LumipivError("pair: give the two frames as arrays of one size, (2, H, W) or a tuple of two (H, W)")
+    if field is None:
+        options = check_options({})
+        grid = Grid(options, (len(frames[0]), frames[0].shape[1]))
+        advice = assess(frames, failed_field(np.zeros(grid.shape, bool)), grid, options)
+        return advice._replace(measured=advice.step)  # as unknown as the step, and for the same reason
     if not {"settings", "image_rows"} <= getattr(field, "attrs", {}).keys() or not {"u", "v", "status"} <= set(field):
         raise LumipivError("field: give what measure returned, with its attributes")
     if field.sizes.get("t", 1) > 1:
         raise LumipivError("field: this is a series. Choose the pair's own field, like result.isel(t=0)")
     settings, image = json.loads(field.attrs["settings"]), (field.attrs["image_rows"], field.attrs["image_columns"])
     options = check_options({name: settings[name] for name in settings.keys() & Options.model_fields.keys()})
-    frames = [np.asarray(frame) for frame in pair] if np.iterable(pair) else []
-    if [frame.shape for frame in frames] != [image] * 2:
-        raise LumipivError(f"pair: give the two frames that were measured, as arrays of {sized(image)}")
+    if frames[0].shape != image:
+        raise LumipivError(f"pair: the frames are {sized(frames[0].shape)}, but the field is of {sized(image)}")
     grid = Grid(options, image)
     if (field.sizes.get("y"), field.sizes.get("x")) != grid.shape:
         raise LumipivError("field: give it whole. To judge a part of the image, measure with a region")
@@ -97,7 +105,7 @@ def assess(pair: Any, field: Field, grid: Grid, options: Options) -> Advice:
     step, largest_step = _steps(steps, options.dt)
     may_shorten = step.verdict != "low" and largest_step.verdict != "high"  # or they name a delay themselves
     return Advice(
-        _seeding(particles),
+        _seeding(particles, saturation),
         _diameter(particles),
         step,
         largest_step,
@@ -111,7 +119,7 @@ def _unknown(why: str) -> Finding:
     return Finding(None, "", "unknown", why)
 
 
-def _seeding(particles: Particles | None) -> Finding:
+def _seeding(particles: Particles | None, saturation: Finding) -> Finding:
     if particles is None:
         return _unknown("No particles stand out.")
     if particles.faint:
@@ -121,6 +129,8 @@ def _seeding(particles: Particles | None) -> Finding:
         return Finding(*found, "good", "The particles overlap, so more will help little.")
     if particles.density >= SPARSE:
         return Finding(*found, "good", "There are enough particles.")
+    if saturation.verdict == "high":
+        return _unknown("Clipped particles may have run together.")
     room = min(IDEAL_DENSITY, 1 / particles.diameter**2)  # wide particles fill the image sooner
     return Finding(*found, "low", f"Add about {_round(room / particles.density):g} times as many particles.")
 
@@ -128,9 +138,11 @@ def _seeding(particles: Particles | None) -> Finding:
 def _diameter(particles: Particles | None) -> Finding:
     if particles is None:
         return _unknown("No particles stand out.")
+    if particles.faint:
+        return _unknown("The particles are too faint to size.")
     found = particles.diameter, f"{particles.diameter:.1f} px"
     if particles.diameter < NARROW:
-        return Finding(*found, "low", "Defocus slightly or close the aperture, until particles are 2 to 4 px wide.")
+        return Finding(*found, "low", "Defocus slightly, until particles are 2 to 4 px wide.")
     if particles.diameter > WIDE:
         return Finding(*found, "high", "Focus on the sheet or bin the pixels, until particles are 2 to 4 px wide.")
     return Finding(*found, "good", "The particles are a good size.")

@@ -7,9 +7,12 @@ SHOULDER = 0.03  # of the range: the band under the top that a pile must outnumb
 
 
 def grey_step(values: np.ndarray) -> float:
-    """The gap between neighbouring levels: 16 for 12 bits shifted into 16, and 0 where there is only one level."""
+    """The gap between neighbouring levels: 16 for 12 bits shifted into 16, and 0 where there is only one level.
+
+    Floats that were never rounded are taken to have 16 bits.
+    """
     gaps = np.diff(np.unique(values[np.isfinite(values)]).astype(float))
-    return float(gaps.min()) if gaps.size else 0.0
+    return float(max(gaps.min(), gaps.sum() / 2**16)) if gaps.size else 0.0
 
 
 def ceiling(pixels: np.ndarray) -> float:

@@ -64,10 +64,11 @@ def _lattice(values: np.ndarray, row: float, column: float, steps: tuple[int, in
 
 
 def _greys(image: np.ndarray) -> np.ndarray:
-    """Stretched between the image's own dark and bright, so that dim frames can be seen."""
-    sample = image.ravel()[:: image.size // 8000 | 1].astype(np.float32)
-    sample = np.sort(sample[np.isfinite(sample)])
-    black, white = (float(sample[int(share * sample.size)]) if sample.size else 0.0 for share in (0.01, 0.998))
+    """Stretched between the image's own dark and its bright particles, so that dim frames can be seen."""
+    rows, columns = (np.linspace(0, size - 1, 96).astype(int) for size in image.shape)
+    blocks = np.nan_to_num(image[rows][:, columns].astype(np.float32), posinf=0, neginf=0).reshape(6, 16, 6, 16)
+    # Not the brightest blocks, which may hold glare.
+    black, white = float(np.sort(blocks.min((1, 3)), None)[3]), float(np.sort(blocks.max((1, 3)), None)[-10])
     light = np.subtract(image, black, dtype=np.float32)
     light *= (SATURATED - 1) / (white - black or 1)
     if image.dtype.kind == "f":
