@@ -92,6 +92,15 @@ def test_jitter_is_no_gap_but_a_step_off_the_beat_is(tmp_path):
     np.testing.assert_allclose(video.times, np.array(stamps) / 1000)
 
 
+def test_frames_at_another_rate_are_soon_not_paired(tmp_path):
+    stamps = np.cumsum([0] + [32] * 18 + [42] * 11).tolist()
+    video = VideoFrames(
+        film(tmp_path / "film.mkv", FRAMES, rate=Fraction(125, 4), stamps=stamps, unit=Fraction(1, 1000))
+    )
+    steps = np.diff(video.ticks)
+    assert (steps[:18] == 1).all() and (steps[-6:] == 2).all()
+
+
 def test_a_video_is_measured_in_frames_and_never_across_a_drop_or_a_repeat(tmp_path, caplog):
     caplog.set_level("INFO")
     path = film(

@@ -177,7 +177,8 @@ def _ended_like_ctrl_c() -> Iterator[None]:
 
 def _in_words(summary: dict[str, Any]) -> str:
     return (
-        (f"wrote {summary['output']}: " if summary["output"] else "")
+        ("stopped; " if summary["interrupted"] else "")
+        + (f"wrote {summary['output']}: " if summary["output"] else "")
         + f"{counted(summary['pairs'], 'pair')} ({summary['failed']} failed, {summary['skipped']} skipped), "
         f"{summary['measured']:.0%} measured, mean latency {summary['mean_latency'] * 1000:.0f} ms, "
         f"in {summary['seconds']:.1f} s"

@@ -84,7 +84,7 @@ class Rtsp:
             raise self._error
 
     def _numbered(self, pictures: Iterator[_Picture], clock: Clock) -> Iterator[Frame]:
-        last, tick, start, timestamp = None, 0, 0, 0.0
+        last, tick, start, timestamp, off_beat = None, 0, 0, 0.0, 0
         for picture in pictures:
             session, advance = picture.session, 0
             if last is None or session is not last.session:
@@ -92,6 +92,8 @@ class Rtsp:
                 advance = max(2, round(lost)) if last else 0
             else:
                 advance = clock.advance(picture.stamp - last.stamp)
+            if (off_beat := off_beat + 1 if advance > 1 else 0) == FIRST_FRAMES:
+                log.warning("%s has left the rate that it began at. No pair is measured until it returns", self.name)
             tick, timestamp = tick + advance, session.began + (picture.stamp - start) * session.unit
             frame = Frame(images.grey(picture.pixels), tick, timestamp, f"frame {tick}")
             if last and np.array_equal(picture.pixels, last.pixels):
