@@ -16,7 +16,19 @@ if TYPE_CHECKING:
     from lumipiv.streaming import stream
     from lumipiv.wire.client import Client
 
-__all__ = ["Client", "LumipivError", "Recording", "Shot", "__version__", "advise", "measure", "open", "plot", "save", "stream"]
+__all__ = [
+    "Client",
+    "LumipivError",
+    "Recording",
+    "Shot",
+    "__version__",
+    "advise",
+    "measure",
+    "open",
+    "plot",
+    "save",
+    "stream",
+]
 
 # Imported on first use, so that `import lumipiv` and `--help` answer at once.
 _HOMES = {
