@@ -59,3 +59,9 @@ def assert_moves(result, u, v, within=0.05):
     assert ((result.status == Status.MEASURED).mean(["y", "x"]) > 0.7).all()
     np.testing.assert_allclose(result.u.median(["y", "x"]), u, atol=within)
     np.testing.assert_allclose(result.v.median(["y", "x"]), v, atol=within)
+
+
+def write_long_recording(folder, pairs=240):
+    """Several seconds of work on `best`. Pair n moves 1 + n % 3 px."""
+    three = [np.tile(drift(right=right), (1, 5, 5)) for right in (1, 2, 3)]
+    return write(folder, ab_names(pairs, ".tif"), [frame for number in range(pairs) for frame in three[number % 3]])

@@ -15,7 +15,7 @@ from lumipiv.io.netcdf import ResultWriter
 from lumipiv.io.output import publish, writing
 from lumipiv.io.parts import Parts
 from lumipiv.job import Job, Outcome
-from lumipiv.lost_frames import wrong_delays
+from lumipiv.lost_frames import failure_of, wrong_delays
 from lumipiv.planar.field import Status
 from lumipiv.results import DTYPES, VECTOR_BYTES, Field, failed_field, measured_share
 from lumipiv.wording import counted, listed
@@ -73,12 +73,7 @@ class Tally:
             return []
         wrong = wrong_delays(self._job.layout.grid.in_pixels(self._velocities), usable)
         for position, multiple in wrong.items():
-            sign = (
-                f"move {multiple} times as far as in the pairs around it, as if a frame were lost"
-                if multiple
-                else ("stand still, unlike in the pairs around it, as if a frame were repeated")
-            )
-            self._fail(position, f"its particles {sign} (set pairing to consecutive to keep it)")
+            self._fail(position, failure_of(multiple))
         return list(wrong)
 
     def summary(self) -> dict[str, Any]:

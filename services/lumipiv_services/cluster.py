@@ -21,7 +21,7 @@ QUIET = {
 }
 ON_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "GLOO_SOCKET_IFNAME": "lo"}
 IN_WORKERS = {"PYTHONWARNINGS": "ignore"}  # Ray warns of its own deprecated calls
-RAY_TOKEN = "ray-token"
+RAY_TOKEN, RAY_FILES = "ray-token", "ray"
 
 
 @contextmanager
@@ -63,7 +63,7 @@ def _start(folder: Path) -> None:
             include_dashboard=False,
             logging_level=logging.ERROR,
             runtime_env={"env_vars": IN_WORKERS | {"HOME": home}},  # for our own code's caches and credentials
-            _temp_dir=str(folder),
+            _temp_dir=str(folder / RAY_FILES),  # Ray opens this one to everybody
         )
     finally:
         os.environ["HOME"] = home

@@ -1,6 +1,7 @@
 """`lumipiv serve`, from its checks to its last process."""
 
 import logging
+import os
 import signal
 import socket
 import tempfile
@@ -33,7 +34,7 @@ def run_server(config: Config, announce: Callable[[dict[str, str]], None]) -> No
             storage = Storage(config.storage)
             stack.enter_context(storage.claimed())
             places["storage"] = storage.shown
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="lp", ignore_cleanup_errors=True)))
+        folder = Path(stack.enter_context(_private_folder()))
         log.info("starting. The first time, compiling takes a minute or two more")
         stack.enter_context(ray_session(config.ray, folder))
         _interrupt_on_signals()  # Ray has put its own handler in
@@ -41,6 +42,12 @@ def run_server(config: Config, announce: Callable[[dict[str, str]], None]) -> No
         stack.enter_context(_serving(config))
         announce(places | {"prometheus": str(write_scrape_config(config, folder))})
         threading.Event().wait()
+
+
+def _private_folder() -> tempfile.TemporaryDirectory[str]:
+    """Ray's sockets go in it, and their paths may be only about 100 bytes, so a long $TMPDIR will not do."""
+    parent = os.environ.get("RAY_TMPDIR", "/tmp" if os.name == "posix" else None)
+    return tempfile.TemporaryDirectory(prefix="lumipiv", dir=parent, ignore_cleanup_errors=True)
 
 
 def _interrupt_on_signals() -> None:

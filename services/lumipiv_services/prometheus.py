@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from lumipiv.wire.connection import address
-from lumipiv_services.cluster import RAY_TOKEN
+from lumipiv_services.cluster import RAY_FILES, RAY_TOKEN
 from lumipiv_services.config import Config
 
 
@@ -21,7 +21,7 @@ def write_scrape_config(config: Config, folder: Path) -> Path:
         gateway |= {"scheme": "https", "tls_config": {"ca_file": str(config.cert)}}
     ray = {
         "job_name": "ray",
-        "file_sd_configs": [{"files": [str(folder / "prom_metrics_service_discovery.json")]}],
+        "file_sd_configs": [{"files": [str(folder / RAY_FILES / "prom_metrics_service_discovery.json")]}],
         "authorization": {"credentials_file": str(folder / RAY_TOKEN)},
     }
     scrapes = [gateway] if config.ray else [gateway, ray]

@@ -17,7 +17,7 @@ from lumipiv.wording import counted
 
 @with_options
 def measure(
-    *inputs: Annotated[str, Parameter(name="INPUT", help="A folder, a glob, a TIFF stack, or image files.")],
+    *inputs: Annotated[str, Parameter(name="INPUT", help="A folder, a glob, a TIFF stack, a video, or image files.")],
     output: Annotated[
         str | None, Parameter(alias="-o", help="The NetCDF file to write. Default: the input's name with .nc, here.")
     ] = None,

@@ -12,7 +12,7 @@ import numpy as np
 
 from lumipiv.errors import LumipivError
 from lumipiv.io.parts import Parts
-from lumipiv.job import Outcome
+from lumipiv.job import Loaded, Outcome
 from lumipiv.options import Options, check_options
 from lumipiv.series import measure_to_file
 from lumipiv.shots import Shot
@@ -71,6 +71,9 @@ class _ResumingJob(RemoteJob):
                 storage.write(f"{folder}/{rows[0].sequence}", part + _checksum(part))
                 rows, due = [], time.monotonic() + PART_SECONDS
             yield outcome
+
+    def unread(self, pair: Loaded) -> Outcome:
+        return super().unread(pair._replace(failure=self._bench.as_on_the_client(pair.failure)))
 
     def _through_replicas(self, setup: Setup, shots: Iterable[Shot]) -> Iterator[Row]:
         async def messages(remaining: Iterator[Shot]) -> AsyncIterator[list[Shot]]:
