@@ -20,8 +20,18 @@ QUIET = {
     "RAY_COLOR_PREFIX": "0",
 }
 ON_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "GLOO_SOCKET_IFNAME": "lo"}
-IN_WORKERS = {"PYTHONWARNINGS": "ignore"}  # Ray warns of its own deprecated calls
-RAY_TOKEN, RAY_FILES = "ray-token", "ray"
+IN_WORKERS = {
+    "PYTHONWARNINGS": "ignore",  # Ray warns of its own deprecated calls
+    # Our deployments never block their event loop, and each further thread costs a call a millisecond.
+    "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0",
+    "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",
+    # A pair or a field goes with its call, which is quicker than through the object store.
+    "RAY_max_direct_call_object_size": str(2**22),
+    # glibc would give each message's memory back, and fault it in again.
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**27),
+}
+RAY_TOKEN = "ray-token"
 
 
 @contextmanager
@@ -63,7 +73,7 @@ def _start(folder: Path) -> None:
             include_dashboard=False,
             logging_level=logging.ERROR,
             runtime_env={"env_vars": IN_WORKERS | {"HOME": home}},  # for our own code's caches and credentials
-            _temp_dir=str(folder / RAY_FILES),  # Ray opens this one to everybody
+            _temp_dir=str(folder / "ray"),  # Ray opens this one to everybody
         )
     finally:
         os.environ["HOME"] = home
