@@ -21,7 +21,7 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from servers import Server, until
 
 SHAPE = 480, 640
-TURNS = 5
+TURNS, BAR = 7, 0.7
 CLIENTS, ENDURANCE_PAIRS = 4, 10_000
 
 
@@ -52,19 +52,23 @@ def latencies(client: lumipiv.Client, pairs: list[np.ndarray], count: int, rate:
 
 def rate_and_latency(client: lumipiv.Client, pairs: list[np.ndarray]) -> None:
     stream_rate(client, pairs, 200)
-    shares, multiples = [], []
+    turns = []
     for _ in range(TURNS):
         call = in_memory(pairs, 400, "fast") / 400
         rate = stream_rate(client, pairs, 800)
-        median, slow = np.percentile(latencies(client, pairs, 600, rate / 2), [50, 99])
-        shares.append(rate * call)
-        multiples.append(slow / call)
-        print(
-            f"  in process {1 / call:.0f} pairs/s ({call * 1e3:.1f} ms); stream {rate:.0f} ({rate * call:.0%}); at half"
-            f" that, latency {median * 1e3:.1f} ms, 99th percentile {slow * 1e3:.1f} ms ({slow / call:.1f} calls)"
+        loads = BAR / call / 2, rate / 2
+        spreads = [np.percentile(latencies(client, pairs, 500, load), [50, 99]) for load in loads]
+        turns.append([rate * call, *(slow / call for _, slow in spreads)])
+        at_each = (
+            f"at {load:.0f}/s, {a * 1e3:.1f} and {b * 1e3:.1f} ms" for load, (a, b) in zip(loads, spreads, strict=True)
         )
-    print(f"The middle turn's rate: {np.median(shares):.0%} of that in process (bar 70%)")
-    print(f"The middle turn's 99th percentile: {np.median(multiples):.1f} calls in process (bar 4)")
+        print(f"  in process {call * 1e3:.1f} ms; stream {rate:.0f}/s; median and 99th percentile", "; ".join(at_each))
+    share, at_half_the_bar, at_half_its_own = np.median(turns, axis=0)
+    print(f"A stream's rate, in the middle turn: {share:.0%} of that in process (bar {BAR:.0%})")
+    print(
+        f"99th-percentile latency, in calls in process (bar 4): {at_half_the_bar:.1f} at half the bar's load, "
+        f"{at_half_its_own:.1f} at half the stream's own rate"
+    )
     live = latencies(client, pairs, int(15 * rate), 3 * rate, live=True)
     median, slow = np.percentile(live, [50, 99]) * 1e3
     print(f"Live, at 3 times that rate: {len(live) / 5:.0f} pairs/s, {median:.0f} ms, 99th percentile {slow:.0f} ms")

@@ -37,14 +37,14 @@ def build(config: Config) -> serve.Application:
             autoscaling_config={
                 "min_replicas": fewest,
                 "max_replicas": most,
-                "target_ongoing_requests": 0.7,  # below 1, since a live stream never queues a second call
+                "policy": {"policy_function": "lumipiv_services.replica:replicas_wanted"},
                 "metrics_interval_s": 2,
                 "look_back_period_s": 4,
                 "upscale_delay_s": 2,
                 "downscale_delay_s": config.inference.downscale_delay,
             },
             **_USUAL,
-        ).bind(cpus)
+        ).bind(cpus, config.inference.threads or _threads(cpus, config))
     if "jobs" in config.services:
         keeper = serve.deployment(Keeper, name="jobs", ray_actor_options=here, **_USUAL)
         services["jobs"] = keeper.bind(config, dict(services), here)
@@ -52,6 +52,12 @@ def build(config: Config) -> serve.Application:
         Gateway, name="gateway", ray_actor_options=here, graceful_shutdown_timeout_s=DRAIN_SECONDS + 5, **_USUAL
     )
     return gateway.bind(config, services, limits)
+
+
+def _threads(cpus: float, config: Config) -> int:
+    """On a machine of our own, a lone pair is measured on the cores of the replicas that rest."""
+    ours = math.ceil(cpus)
+    return ours if config.ray else min(MOST_REPLICAS_A_NODE * ours, int(ray.cluster_resources()["CPU"]))
 
 
 def _sized(given: Replicas, *, may_grow: bool) -> tuple[float, float, int, int]:

@@ -22,11 +22,8 @@ QUIET = {
 ON_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "GLOO_SOCKET_IFNAME": "lo"}
 IN_WORKERS = {
     "PYTHONWARNINGS": "ignore",  # Ray warns of its own deprecated calls
-    # Our deployments never block their event loop, and each further thread costs a call a millisecond.
-    "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0",
-    "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",
-    # A pair or a field goes with its call, which is quicker than through the object store.
-    "RAY_max_direct_call_object_size": str(2**22),
+    "RAY_SERVE_METRICS_EXPORT_INTERVAL_MS": "2000",
+    "RAY_SERVE_CONTROL_LOOP_INTERVAL_S": "0.25",  # each turn takes a core from a pair for some milliseconds
     # glibc would give each message's memory back, and fault it in again.
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "MALLOC_TRIM_THRESHOLD_": str(2**27),

@@ -34,6 +34,7 @@ class Replicas(_Table):
     """What each replica of a service is given, and how many there may be. None suits the machines at hand."""
 
     cpus: float | None = Field(default=None, gt=0)
+    threads: int | None = Field(default=None, ge=1, le=1024)  # while no other replica is at work
     gpus: float | None = Field(default=None, ge=0, le=1)
     min_replicas: int | None = Field(default=None, ge=0)
     max_replicas: int | None = Field(default=None, ge=1)

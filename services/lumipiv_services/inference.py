@@ -1,46 +1,67 @@
 """The inference service: stateless replicas that measure batches of pairs."""
 
 import asyncio
+import logging
+import math
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
+from cachetools import LRUCache
 from ray.serve import metrics
 
 from lumipiv.meter import Meter
 from lumipiv.options import check_options
 from lumipiv.results import measured_share
 from lumipiv.shots import Shot
-from lumipiv.wire.inference import EXCLUSIONS, Row, Setup, encode_rows
+from lumipiv.v1.replica_pb2 import MeasureBatchRequest, MeasureBatchResponse
+from lumipiv.v1.replica_pb2_grpc import add_ReplicaServiceServicer_to_server
+from lumipiv.wire.inference import EXCLUSIONS, Row, Setup, decode_shots, encode_rows
+from lumipiv.wire.status import Code
+from lumipiv_services.replica import Replica
 from lumipiv_services.worker import settle_in
 
+log = logging.getLogger("ray.serve")
+
+SETUP_BYTES = 2**30  # of masks and backgrounds remembered: more than the largest message can hold
 RESPONSE_BYTES = 3 * 2**20  # within the default limit of any gRPC client, unless one field is larger
 
 
-class Measured(NamedTuple):
-    fields: list[bytes]  # the rows in order, as Arrow
-    shares: list[float]  # of the vectors that are measured, for each pair that did not fail
-    seconds: float
-
-
-class Inference:
-    def __init__(self, cpus: float) -> None:
-        settle_in(cpus)
+class Inference(Replica):
+    async def __init__(self, cpus: float, threads: int) -> None:  # type: ignore[misc]
+        """It uses `threads` while the other replicas rest, and otherwise as many as its `cpus`."""
+        settle_in(cpus, threads)
+        self._threads = {True: threads, False: min(math.ceil(cpus), threads)}
         self._engine = ThreadPoolExecutor(1, "lumipiv-engine")
+        self._setups: LRUCache[bytes, Setup] = LRUCache(SETUP_BYTES, _setup_bytes)
         self._pairs = metrics.Counter("lumipiv_replica_pairs", "Pairs measured, by outcome.", ("outcome",))
         self._busy = metrics.Counter("lumipiv_replica_busy_seconds", "Time spent measuring.")
         self._shares = metrics.Counter("lumipiv_replica_measured_share", "Sum of the shares of vectors measured.")
-        _warm_up()
+        await asyncio.wrap_future(self._engine.submit(_warm_up))
+        await self.listen(add_ReplicaServiceServicer_to_server)
 
-    async def measure(self, setup: Setup, pairs: Sequence[Shot]) -> Measured:
-        measured = await asyncio.wrap_future(self._engine.submit(measure_pairs, setup, pairs))
-        self._count(measured, len(pairs))
+    async def MeasureBatch(self, request: MeasureBatchRequest, context: Any) -> MeasureBatchResponse:
+        if request.setup_digest not in self._setups and not request.HasField("setup"):
+            await context.abort(Code.FAILED_PRECONDITION, "send the setup")
+        try:
+            with self.in_hand():
+                if request.setup_digest not in self._setups:
+                    self._setups[request.setup_digest] = Setup.read(request.setup)
+                setup, pairs = self._setups[request.setup_digest], decode_shots(request.pairs.arrow_ipc, 0)
+                work = self._engine.submit(measure_pairs, setup, pairs, self._threads[request.alone])
+                measured = await asyncio.wrap_future(work)
+        except MemoryError:
+            await context.abort(Code.RESOURCE_EXHAUSTED, "the replica ran out of memory")
+        except Exception:
+            log.exception("measuring failed")
+            await context.abort(Code.INTERNAL, "the server failed. Its log says why")
+        asyncio.get_running_loop().call_soon(self._count, measured, len(pairs))  # once the answer is on its way
         return measured
 
-    def _count(self, measured: Measured, pairs: int) -> None:
+    def _count(self, measured: MeasureBatchResponse, pairs: int) -> None:
         self._busy.inc(measured.seconds)
         if measured.shares:
             self._pairs.inc(len(measured.shares), {"outcome": "measured"})
@@ -49,10 +70,16 @@ class Inference:
             self._pairs.inc(failed, {"outcome": "failed"})
 
 
-def measure_pairs(setup: Setup, pairs: Sequence[Shot]) -> Measured:
-    """A pair's pixels may be a tuple of its two frames."""
+def _setup_bytes(setup: Setup) -> int:
+    return 2**18 + sum(image.nbytes for image in setup.images.values())
+
+
+def measure_pairs(setup: Setup, pairs: Sequence[Shot], threads: int) -> MeasureBatchResponse:
+    from lumipiv.kernels.threads import use_threads
+
+    use_threads(threads)
     started = time.perf_counter()
-    image = pairs[0].pixels[0].shape
+    image = pairs[0].pixels.shape[1:]
     meter, box = Meter(setup.options, image), setup.options.box(image)
     rows: list[Row] = []
     for start in range(0, len(pairs), meter.batch_size):
@@ -65,20 +92,22 @@ def measure_pairs(setup: Setup, pairs: Sequence[Shot]) -> Measured:
                 excluded[name] = [region[:, *box] for region in regions]
             elif still is not None:
                 excluded[name] = [still[None, *box]]
-        frames = [np.stack([frame[box] for frame in pair.pixels]) for pair in batch]
+        frames = [pair.pixels[:, *box] for pair in batch]
         readings = meter.measure(frames, excluded, setup.images.get("background"))
         rows += [
             Row(pair.sequence, pair.timestamp, one.failure, one.field)
             for pair, one in zip(batch, readings, strict=True)
         ]
     size = max(1, RESPONSE_BYTES // sum(values.nbytes for values in rows[0].field.values()))
-    fields = [encode_rows(rows[start : start + size]) for start in range(0, len(rows), size)]
-    shares = [measured_share(row.field["status"]) for row in rows if not row.failure]
-    return Measured(fields, shares, time.perf_counter() - started)
+    measured = MeasureBatchResponse(shares=[measured_share(row.field["status"]) for row in rows if not row.failure])
+    for start in range(0, len(rows), size):
+        measured.fields.add(arrow_ipc=encode_rows(rows[start : start + size]))
+    measured.seconds = time.perf_counter() - started
+    return measured
 
 
 def _warm_up() -> None:
     """Compiles or loads the usual kernels, so that a camera's first pair does not wait for them."""
     noise = np.random.default_rng(0).integers(0, 256, (2, 128, 128))
     for preset, dtype in product(("fast", "balanced"), (np.uint8, np.uint16)):
-        measure_pairs(Setup(check_options({"preset": preset}), {}), [Shot(noise.astype(dtype), 0)])
+        measure_pairs(Setup(check_options({"preset": preset}), {}), [Shot(noise.astype(dtype), 0)], 1)

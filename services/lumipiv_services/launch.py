@@ -80,7 +80,7 @@ def _serving(config: Config) -> Iterator[None]:
     from ray import serve
 
     from lumipiv_services.application import build
-    from lumipiv_services.dispatch.pool import APPLICATION
+    from lumipiv_services.dispatch.handles import APPLICATION
 
     application = build(config)
     logging.getLogger("ray.serve").setLevel(logging.WARNING)

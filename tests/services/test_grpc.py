@@ -161,7 +161,10 @@ def test_a_client_that_never_reads_holds_little_and_no_one_else_up(stub, server,
     call = stub.Stream(endless)
     counts = [server.metric("lumipiv_pairs_total", outcome="measured")]
     until(lambda: server.metric("lumipiv_pairs_total", outcome="measured") > counts[0])
-    until(lambda: counts.append(server.metric("lumipiv_pairs_total", outcome="measured")) or counts[-1] == counts[-2], pause=1)
+    until(
+        lambda: counts.append(server.metric("lumipiv_pairs_total", outcome="measured")) or counts[-1] == counts[-2],
+        pause=1,
+    )
     assert 0 < server.metric("lumipiv_queued_pairs") < 120
     assert live or next(sent) < 300
     with grpc.insecure_channel(server.address) as other:

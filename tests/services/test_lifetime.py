@@ -184,7 +184,9 @@ def test_a_server_for_others_needs_its_token_and_tls_and_scales_from_nothing(tmp
 @isolated
 def test_it_joins_a_cluster_and_leaves_it_running(tmp_path, tmp_path_factory):
     (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
-    env = os.environ | QUIET | ON_LOOPBACK | {"HOME": str(tmp_path), "RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": "t" * 32}
+    env = (
+        os.environ | QUIET | ON_LOOPBACK | {"HOME": str(tmp_path), "RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": "t" * 32}
+    )
     start = "import ray, sys; print(ray.init('local', include_dashboard=False).address_info['address'], flush=True)"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", f"{start}; sys.stdin.read()"], env=env, **pipes) as head:

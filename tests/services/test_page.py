@@ -6,7 +6,7 @@ import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from http.client import HTTPConnection
 
 import numpy as np
@@ -67,7 +67,7 @@ def app_of(board, token=None):
 
 def stream(board, name="wake", view=None):
     card = board.open(name, live=True)
-    card.deliver(1, 0, 0.012, view or measured())
+    card.deliver(1, 0, 0.012, (view or measured())._replace)
     return card
 
 
@@ -169,7 +169,7 @@ def test_the_colour_range_ignores_small_changes_and_follows_large_ones(board, po
     tops = []
     for sequence, factor in enumerate([1, 1.04, 0.8, 3], 1):
         field = view.field | {name: view.field[name] * factor for name in "uv"}
-        card.deliver(1, 0, 0.01, view._replace(sequence=sequence, field=field))
+        card.deliver(1, 0, 0.01, partial(view._replace, sequence=sequence, field=field))
         shown.get_by_label("Image", exact=True).check()
         expect(shown.locator("#quantity")).to_contain_text(f"pair {sequence},")
         shown.get_by_label("Speed", exact=True).check()
@@ -327,7 +327,7 @@ def test_a_view_is_made_off_the_loop_once_for_all_browsers(board, monkeypatch):
         assert ({answer.body for answer in answers}, makers) == ({b"\0"}, ["page_0"])
         again = f"/streams/1/view?have={answers[0].headers['ETag']}"
         assert get(port, again).status == 204
-        card.deliver(1, 0, 0.01, measured()._replace(sequence=1))
+        card.deliver(1, 0, 0.01, partial(measured()._replace, sequence=1))
         assert get(port, again).body == b"\1"
         assert get(port, "/streams/2/view").status == 404
 

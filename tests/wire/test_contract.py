@@ -17,7 +17,8 @@ def test_the_stubs_are_fresh(tmp_path):
     protos = [path.relative_to(TOP) for path in TOP.glob("proto/lumipiv/v1/*.proto")]
     subprocess.run([sys.executable, "-m", "grpc_tools.protoc", "-Iproto", *protos, *outputs], cwd=TOP, check=True)
     made, committed = (
-        {path.name: path.read_text() for path in folder.glob("lumipiv/v1/*_pb2*")} for folder in (tmp_path, TOP / "libs")
+        {path.name: path.read_text() for path in folder.glob("lumipiv/v1/*_pb2*")}
+        for folder in (tmp_path, TOP / "libs")
     )
     assert made == committed, "run make stubs"
 

@@ -60,6 +60,12 @@ def thread_pool() -> Any:
     return numba.cfunc("void(int64, int64, int64)", parallel=True, cache=True)(_share_out)
 
 
+def use_threads(count: int) -> None:
+    """For the kernels that this thread launches, up to NUMBA_NUM_THREADS."""
+    thread_pool()  # first, or numba would settle on another pool than TBB
+    numba.set_num_threads(count)
+
+
 @intrinsic
 def in_parallel(typing: Any, pool: Any, function: Any, chunks: Any, task: Any) -> Any:
     """Calls the compiled `function(chunk, task)` for each chunk. `pool` is the address of `thread_pool()`."""

@@ -113,7 +113,7 @@ def _check_schema(schema: pa.Schema, names: Collection[str]) -> None:
 
 def _values(name: str, column: pa.Array) -> Any:
     is_tensor = isinstance(column.type, pa.FixedShapeTensorType)
-    flat = column.storage.flatten() if is_tensor else column
+    flat = column.storage.values[: len(column) * column.type.storage_type.list_size] if is_tensor else column
     if column.null_count or flat.null_count:  # they would read as zeros
         raise LumipivError(f"column {name} has nulls")
     if column.type == pa.string():

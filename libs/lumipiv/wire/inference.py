@@ -89,7 +89,7 @@ class Setup:
 
 
 def stacked(arrays: Sequence[Any]) -> np.ndarray:
-    return arrays[0][None] if len(arrays) == 1 else np.stack(arrays)
+    return np.asarray(arrays[0])[None] if len(arrays) == 1 else np.asarray(arrays)
 
 
 def encode_shots(shots: Sequence[Shot]) -> bytes:

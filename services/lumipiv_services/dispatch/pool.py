@@ -1,80 +1,123 @@
-"""A service's replicas, as a caller sees them."""
+"""A service's replicas, as a caller sees them: found through Serve, and called directly."""
 
 import asyncio
-import logging
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
-from ray import serve
-from ray.exceptions import ActorDiedError, ActorUnavailableError, ObjectLostError, OutOfMemoryError, RayTaskError
+import grpc
+from ray._private.grpc_utils import init_grpc_channel
 from ray.serve.exceptions import DeploymentUnavailableError
 from ray.serve.handle import DeploymentHandle
 
-from lumipiv.errors import LumipivError
+from lumipiv.v1.replica_pb2_grpc import ReplicaServiceStub
 from lumipiv.wire.status import Code, Refusal
+from lumipiv_services.dispatch import handles
+from lumipiv_services.replica import GRPC_SETTINGS
 
-log = logging.getLogger("ray.serve")
-
-APPLICATION = "lumipiv"
+STUBS = {"inference": ReplicaServiceStub}  # of the services that are called directly
 CALLS_A_REPLICA = 2  # one being measured, and one on its way
-MOST_DEATHS = 3
-LOOK_EVERY = 2.0  # seconds
+REPLY_SECONDS = 3
+T = TypeVar("T")
 
 
-async def deployments() -> dict[str, Any]:
-    """Ray Serve's overview of each, by name."""
-    application = (await asyncio.to_thread(serve.status)).applications.get(APPLICATION)
-    return application.deployments if application else {}
+@dataclass
+class _Link:
+    address: str
+    channel: Any
+    stub: Any
+    calls: int = 0
 
 
 class Pool:
-    """Callers wait their turn here, in order. Serve's own queue would poll, and cannot batch or skip what waits."""
+    """Callers wait their turn here, in order, where what waits can still be batched or skipped."""
 
-    def __init__(self, handle: DeploymentHandle, on_retry: Callable[[], None] = lambda: None) -> None:
+    def __init__(self, handle: DeploymentHandle, on_retry: Callable[[str], None]) -> None:
         self.name, self._handle, self._on_retry = handle.deployment_name, handle, on_retry
         self.replicas = 1  # never less, since it is a waiting call that wakes a service with none
+        self.busy = 0  # turns taken
+        self._links: dict[str, _Link] = {}
         self._turns = asyncio.Semaphore(CALLS_A_REPLICA)
         self._surplus = 0  # turns of replicas that have gone
+        self._finding = asyncio.Lock()
 
-    def follow(self, overview: dict[str, Any]) -> None:
+    async def follow(self, overview: dict[str, Any]) -> None:
+        """Finds the replicas again if Serve counts them otherwise."""
         running = overview[self.name].replica_states.get("RUNNING", 0) if self.name in overview else 0
-        change, self.replicas = max(running, 1) - self.replicas, max(running, 1)
+        if running == len(self._links):
+            return
+        with suppress(TimeoutError, DeploymentUnavailableError):
+            addresses = await self._addresses() if running else set()
+            for gone in self._links.keys() - addresses:
+                self._forget(self._links[gone])
+            await asyncio.gather(*map(self._meet, addresses - self._links.keys()))
+
+    async def _addresses(self) -> set[str]:
+        replies = await self._handle.broadcast("address").results_async(timeout_s=REPLY_SECONDS, return_exceptions=True)
+        return {reply for reply in replies if isinstance(reply, str)}
+
+    async def _meet(self, address: str) -> None:
+        channel = init_grpc_channel(address, GRPC_SETTINGS, asynchronous=True)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(channel.channel_ready(), REPLY_SECONDS)
+            self._links.setdefault(address, _Link(address, channel, STUBS[self.name](channel)))
+            self._resize()
+
+    def _forget(self, link: _Link) -> None:
+        """Its channel closes once the calls on it have ended."""
+        if self._links.get(link.address) is link:
+            del self._links[link.address]
+            self._resize()
+
+    def _resize(self) -> None:
+        change, self.replicas = max(len(self._links), 1) - self.replicas, max(len(self._links), 1)
         self._surplus += CALLS_A_REPLICA * max(-change, 0)
         for _ in range(CALLS_A_REPLICA * change):
-            self.end_turn()
+            self._offer_turn()
 
     async def take_turn(self) -> None:
         await self._turns.acquire()
+        self.busy += 1
 
     def end_turn(self) -> None:
+        self.busy -= 1
+        self._offer_turn()
+
+    def _offer_turn(self) -> None:
         if self._surplus:
             self._surplus -= 1
         else:
             self._turns.release()
 
-    async def call(self, method: str, *arguments: Any) -> Any:
-        """Serve does not repeat a call whose replica died, so every method must be safe to repeat."""
+    async def call(self, ask: Callable[[Any], Awaitable[T]]) -> T:
+        """Gives `ask` the stub of the least busy replica, and of another if that one is lost."""
         deaths = 0
-        while True:
-            response = getattr(self._handle, method).remote(*arguments)
+        while deaths <= handles.MOST_DEATHS:
+            link = await self._least_busy()
+            was_there = link.channel.get_state() == grpc.ChannelConnectivity.READY
+            link.calls += 1
             try:
-                return await response
-            except asyncio.CancelledError:
-                response.cancel()
-                raise
-            except RayTaskError as error:
-                if isinstance(error.cause, LumipivError):
-                    raise error.cause from None
-                if isinstance(error.cause, MemoryError):
-                    raise Refusal(f"{self.name} ran out of memory", Code.RESOURCE_EXHAUSTED) from None
-                raise
-            except (ActorDiedError, OutOfMemoryError, ObjectLostError) as error:
-                deaths += 1
-                if deaths > MOST_DEATHS:
-                    message = f"{deaths} replicas of {self.name} died on this call, perhaps for want of memory"
-                    raise Refusal(message, Code.INTERNAL) from error
-            except ActorUnavailableError:
-                await asyncio.sleep(0.2)
-            except DeploymentUnavailableError as error:
-                raise Refusal(f"{self.name} cannot start. See the server's log", Code.UNAVAILABLE) from error
-            self._on_retry()
+                return await ask(link.stub)
+            except grpc.aio.AioRpcError as error:
+                if error.code() not in (Code.UNAVAILABLE, Code.CANCELLED):
+                    raise Refusal(str(error.details()), error.code()) from None
+                deaths += was_there
+                self._forget(link)
+                self._on_retry(self.name)
+            finally:
+                link.calls -= 1
+        raise handles.died_too_often(self.name)
+
+    async def _least_busy(self) -> _Link:
+        while not self._links:
+            async with self._finding:
+                if not self._links:
+                    await self._meet(await handles.call(self._handle, "address"))
+        return min(self._links.values(), key=lambda link: link.calls)
+
+
+def pools(
+    services: Mapping[str, DeploymentHandle], on_retry: Callable[[str], None] = lambda _: None
+) -> dict[str, Pool]:
+    return {name: Pool(handle, on_retry) for name, handle in services.items() if name in STUBS}

@@ -3,6 +3,7 @@
 import itertools
 import time
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -43,10 +44,10 @@ class StreamCard:
     failed: int = 0
     skipped: int = 0
     waiting: int = 0  # received and not yet answered
-    view: View | None = None
+    view: Callable[[], View] | None = None  # made only if someone looks
     _recent: deque[Delivery] = field(default_factory=lambda: deque(maxlen=4096))
 
-    def deliver(self, pairs: int, failed: int, latency: float, view: View) -> None:
+    def deliver(self, pairs: int, failed: int, latency: float, view: Callable[[], View]) -> None:
         self.pairs, self.failed, self.view = self.pairs + pairs, self.failed + failed, view
         self._recent.append(Delivery(time.monotonic(), pairs, latency))
 
@@ -59,7 +60,6 @@ class StreamCard:
             **{name: getattr(self, name) for name in ("pairs", "failed", "skipped", "waiting")},
             "rate": sum(delivery.pairs for delivery in recent) / min(RECENT, max(now - self.started, 1e-3)),
             "latency": None if latencies is None else {"median": latencies[0], "p99": latencies[1]},
-            "sequence": None if self.view is None else self.view.sequence,
         }
 
 

@@ -5,12 +5,14 @@ import math
 import time
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from lumipiv.errors import LumipivError
-from lumipiv.results import VECTOR_BYTES
+from lumipiv.options import Options
+from lumipiv.results import VECTOR_BYTES, Grid
 from lumipiv.shots import Shot
 from lumipiv.v1.inference_pb2 import MeasureRequest, MeasureResponse, StreamRequest, StreamResponse
 from lumipiv.wire.inference import (
@@ -54,7 +56,7 @@ class InferenceServicer:
         flow = Flow(self._pool, setup)
         async with aclosing(self._run(flow, message(), asyncio.Event())) as running:
             pieces = [piece async for piece in running]
-        fields = [data for piece in pieces for data in piece.measured.fields]
+        fields = [one.arrow_ipc for piece in pieces for one in piece.measured.fields]
         if not fields:
             raise LumipivError("no two of the frames make a pair")
         response = MeasureResponse(grid=grid_message(flow.grid), unpaired=[n for one in pieces for n in one.unpaired])
@@ -80,7 +82,7 @@ class InferenceServicer:
             async with aclosing(self._run(flow, messages, self._draining)) as pieces:
                 async for piece in pieces:
                     grid = grid or grid_message(flow.grid)
-                    responses = [StreamResponse(grid=grid, fields={"arrow_ipc": one}) for one in piece.measured.fields]
+                    responses = [StreamResponse(grid=grid, fields=one) for one in piece.measured.fields]
                     responses = responses or [StreamResponse()]
                     responses[-1].skipped.extend(piece.skipped)
                     responses[-1].unpaired.extend(piece.unpaired)
@@ -89,7 +91,9 @@ class InferenceServicer:
                     card.skipped, card.waiting = card.skipped + len(piece.skipped), flow.held - len(piece.pairs)
                     if piece.pairs:
                         failed, latency = _failures(piece), time.monotonic() - piece.pairs[0].since
-                        card.deliver(len(piece.pairs), failed, latency, _view(flow, piece))
+                        card.deliver(
+                            len(piece.pairs), failed, latency, partial(_view, flow.grid, flow.setup.options, piece)
+                        )
         finally:
             self._board.close(card)
 
@@ -137,7 +141,7 @@ def _failures(piece: Piece) -> int:
     return len(piece.pairs) - len(piece.measured.shares)
 
 
-def _view(flow: Flow, piece: Piece) -> View:
-    row = decode_rows(piece.measured.fields[-1])[-1]
+def _view(grid: Grid, options: Options, piece: Piece) -> View:
+    row = decode_rows(piece.measured.fields[-1].arrow_ipc)[-1]
     frames = np.asarray(piece.pairs[-1].pair.pixels)
-    return View(row.sequence, frames, row.field, row.failure, flow.grid, flow.setup.options)
+    return View(row.sequence, frames, row.field, row.failure, grid, options)

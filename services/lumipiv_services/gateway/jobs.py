@@ -5,12 +5,14 @@ import hashlib
 from collections.abc import AsyncIterator
 from typing import Any
 
+from ray.serve.handle import DeploymentHandle
+
 from lumipiv.errors import LumipivError
 from lumipiv.v1 import jobs_pb2 as pb
 from lumipiv.wire.jobs import ENDED, state_name
 from lumipiv.wire.status import Code, Refusal
 from lumipiv.wire.uploads import PIECE_BYTES
-from lumipiv_services.dispatch.pool import Pool
+from lumipiv_services.dispatch.handles import call
 from lumipiv_services.jobs.files import missing_uploads, upload_name
 from lumipiv_services.jobs.records import result_name
 from lumipiv_services.jobs.storage import Storage
@@ -20,7 +22,7 @@ MOST_UPLOAD_BYTES = 2**38
 
 
 class JobServicer:
-    def __init__(self, keeper: Pool, storage: Storage, draining: asyncio.Event) -> None:
+    def __init__(self, keeper: DeploymentHandle, storage: Storage, draining: asyncio.Event) -> None:
         self._keeper, self._storage, self._draining = keeper, storage, draining
 
     async def FindMissingFiles(self, request: pb.FindMissingFilesRequest, context: Any) -> pb.FindMissingFilesResponse:
@@ -48,15 +50,15 @@ class JobServicer:
         return pb.UploadFileResponse()
 
     async def SubmitJob(self, request: pb.SubmitJobRequest, context: Any) -> pb.SubmitJobResponse:
-        return pb.SubmitJobResponse(job=await self._keeper.call("submit", request))
+        return pb.SubmitJobResponse(job=await call(self._keeper, "submit", request))
 
     async def GetJob(self, request: pb.GetJobRequest, context: Any) -> pb.GetJobResponse:
-        return pb.GetJobResponse(job=await self._keeper.call("get", request.id))
+        return pb.GetJobResponse(job=await call(self._keeper, "get", request.id))
 
     async def WatchJob(self, request: pb.WatchJobRequest, context: Any) -> None:
         last = pb.Job(id=request.id)
         while not self._draining.is_set():
-            job = await self._keeper.call("get", last.id)
+            job = await call(self._keeper, "get", last.id)
             if job != last:
                 await context.write(pb.WatchJobResponse(job=job))
             if job.state in ENDED:
@@ -66,17 +68,17 @@ class JobServicer:
         raise Refusal("the server is shutting down", Code.UNAVAILABLE)
 
     async def ListJobs(self, request: pb.ListJobsRequest, context: Any) -> pb.ListJobsResponse:
-        return await self._keeper.call("page", min(request.page_size or 100, 1000), request.page_token)
+        return await call(self._keeper, "page", min(request.page_size or 100, 1000), request.page_token)
 
     async def CancelJob(self, request: pb.CancelJobRequest, context: Any) -> pb.CancelJobResponse:
-        return pb.CancelJobResponse(job=await self._keeper.call("cancel", request.id))
+        return pb.CancelJobResponse(job=await call(self._keeper, "cancel", request.id))
 
     async def DeleteJob(self, request: pb.DeleteJobRequest, context: Any) -> pb.DeleteJobResponse:
-        await self._keeper.call("delete", request.id)
+        await call(self._keeper, "delete", request.id)
         return pb.DeleteJobResponse()
 
     async def FetchResult(self, request: pb.FetchResultRequest, context: Any) -> None:
-        job = await self._keeper.call("get", request.id)
+        job = await call(self._keeper, "get", request.id)
         if job.state != pb.JOB_STATE_SUCCEEDED:
             raise Refusal(f"job {job.id} has no result: it is {state_name(job)}", Code.FAILED_PRECONDITION)
         file = await asyncio.to_thread(self._storage.open, result_name(job.id))

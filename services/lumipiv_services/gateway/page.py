@@ -79,7 +79,7 @@ class _Shared:
             return Response(status_code=204)
         version, now, made = f'"{card.started}-{card.pairs}"', time.monotonic(), self._made.get(card.id)
         if made is None or (made.version != version and made.body.done() and now - made.at >= self._kept):
-            body = asyncio.wrap_future(self._worker.submit(self._make, card.view))
+            body = asyncio.wrap_future(self._worker.submit(lambda view: self._make(view()), card.view))
             made = self._made[card.id] = _Made(version, now, body)
         if request.query_params.get("have") == made.version:
             return Response(status_code=204)

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
@@ -20,7 +20,8 @@ from lumipiv.wire.connection import address
 from lumipiv.wire.inference import MOST_MESSAGE_BYTES
 from lumipiv.wire.jobs import JobRecord
 from lumipiv_services.config import Config
-from lumipiv_services.dispatch.pool import LOOK_EVERY, Pool, deployments
+from lumipiv_services.dispatch.handles import call, deployments
+from lumipiv_services.dispatch.pool import pools
 from lumipiv_services.gateway.board import Board
 from lumipiv_services.gateway.calls import Interceptor
 from lumipiv_services.gateway.inference import InferenceServicer
@@ -33,6 +34,7 @@ from lumipiv_services.worker import settle_in
 log = logging.getLogger("ray.serve")
 
 DRAIN_SECONDS = 20
+LOOK_IN_MOTION, LOOK_AT_REST = 1, 5  # seconds between looks, each of which delays a pair by some milliseconds
 MOST_CALLS = 1000
 GRPC_NAMES = {"inference": "lumipiv.v1.InferenceService", "jobs": "lumipiv.v1.JobService"}
 GRPC_SETTINGS = {
@@ -62,7 +64,8 @@ class Gateway:
         self._board = Board()
         metrics = Metrics(self._board)
         self._draining = asyncio.Event()
-        self._pools = {name: Pool(handle, metrics.retries.labels(name).inc) for name, handle in handles.items()}
+        self._handles = handles
+        self._pools = pools(handles, lambda name: metrics.retries.labels(name).inc())
         self._health = health.aio.HealthServicer()
         self._grpc = self._grpc_server(config, metrics)
         await self._look_at_services()
@@ -98,10 +101,10 @@ class Gateway:
             add_InferenceServiceServicer_to_server(
                 InferenceServicer(pool, self._board, metrics, self._draining), server
             )
-        if pool := self._pools.get("jobs"):
-            add_JobServiceServicer_to_server(JobServicer(pool, Storage(config.storage), self._draining), server)
+        if keeper := self._handles.get("jobs"):
+            add_JobServiceServicer_to_server(JobServicer(keeper, Storage(config.storage), self._draining), server)
         health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
-        names = [*(GRPC_NAMES[name] for name in self._pools), health.SERVICE_NAME, reflection.SERVICE_NAME]
+        names = [*(GRPC_NAMES[name] for name in self._handles), health.SERVICE_NAME, reflection.SERVICE_NAME]
         reflection.enable_server_reflection(names, server)
         where = address(config.host, config.port)
         if config.cert and config.key:
@@ -112,19 +115,23 @@ class Gateway:
             server.add_insecure_port(where)
         return server
 
-    async def _look_at_services(self) -> None:
+    async def _look_at_services(self) -> bool:
+        """Each look returns whether all is at rest."""
         overview = await deployments()
         self._board.services = [_service(name, overview[name], *self._limits[name]) for name in sorted(overview)]
         for service in self._board.services:
-            if pool := self._pools.get(service["name"]):
-                pool.follow(overview)
+            if service["name"] in self._handles:
                 ready = service["replicas"] or not service["min_replicas"]  # one that may rest wakes when called
                 status = HealthCheckResponse.SERVING if ready else HealthCheckResponse.NOT_SERVING
-                await self._health.set(GRPC_NAMES[pool.name], status)
+                await self._health.set(GRPC_NAMES[service["name"]], status)
+        for pool in self._pools.values():
+            await pool.follow(overview)
+        return all(service["status"] == "HEALTHY" for service in self._board.services)
 
-    async def _look_at_jobs(self) -> None:
-        jobs, self._board.job_counts = await self._pools["jobs"].call("overview")
+    async def _look_at_jobs(self) -> bool:
+        jobs, self._board.job_counts = await call(self._handles["jobs"], "overview")
         self._board.jobs = [asdict(JobRecord.read(job)) for job in jobs]
+        return not self._board.job_counts.get("running")
 
     async def refresh(self) -> None:
         """Makes the health that is reported current."""
@@ -148,10 +155,11 @@ def _service(name: str, overview: Any, fewest: int, most: int) -> dict[str, Any]
     return {"name": name, "status": overview.status.value, **counts}
 
 
-async def _again_and_again(look: Any) -> None:
+async def _again_and_again(look: Callable[[], Awaitable[bool]]) -> None:
     while True:
+        at_rest = False
         try:
-            await look()
+            at_rest = await look()
         except Exception as error:  # streams go on while Serve's controller or the keeper restarts
             log.warning("cannot see the state of the services: %s", error)
-        await asyncio.sleep(LOOK_EVERY)
+        await asyncio.sleep(LOOK_AT_REST if at_rest else LOOK_IN_MOTION)

@@ -87,7 +87,7 @@ class _ResumingJob(RemoteJob):
 
         while piece := asyncio.run_coroutine_threadsafe(next_piece(), self._bench.loop).result():
             for fields in piece.measured.fields:
-                yield from decode_rows(fields)
+                yield from decode_rows(fields.arrow_ipc)
 
 
 def _checksum(content: bytes) -> bytes:

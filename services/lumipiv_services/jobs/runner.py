@@ -15,7 +15,8 @@ from lumipiv.errors import LumipivError
 from lumipiv.v1.jobs_pb2 import SubmitJobRequest
 from lumipiv.wording import printable
 from lumipiv_services.config import Config
-from lumipiv_services.dispatch.pool import LOOK_EVERY, Pool, deployments
+from lumipiv_services.dispatch.handles import deployments
+from lumipiv_services.dispatch.pool import pools
 from lumipiv_services.jobs.files import fingerprint, lay_out
 from lumipiv_services.jobs.kinds import Bench
 from lumipiv_services.jobs.measure import MEASURE
@@ -25,6 +26,7 @@ from lumipiv_services.worker import settle_in
 
 KINDS = {"measure": MEASURE}  # by their names in SubmitJobRequest
 MOST_NOTICES = 100
+LOOK_EVERY = 2  # seconds, for replicas that have come or gone
 
 
 class Runner:
@@ -38,22 +40,21 @@ class Runner:
 
     async def run(self, job_id: str, config: Config, handles: Mapping[str, DeploymentHandle], room: Path) -> str:
         """Stores the result, and returns the summary as JSON. `room` is an empty local folder."""
-        storage, pools = Storage(config.storage), {name: Pool(handle) for name, handle in handles.items()}
         bench = Bench(
-            storage=storage,
+            storage=Storage(config.storage),
             parts=f"{parts_name(job_id)}/{__version__}",  # another release may measure differently
             uploads=room.resolve() / "uploads",
             output=room / "result",
             roots=config.roots,
-            pools=pools,
+            pools=pools(handles),
             loop=asyncio.get_running_loop(),
             progress=lambda *progress: setattr(self, "_progress", progress),
         )
         work = asyncio.create_task(asyncio.to_thread(_work, job_id, bench))
         while not work.done():
             overview = await deployments()
-            for pool in pools.values():
-                pool.follow(overview)
+            for pool in bench.pools.values():
+                await pool.follow(overview)
             await asyncio.wait([work], timeout=LOOK_EVERY)
         try:
             return work.result()

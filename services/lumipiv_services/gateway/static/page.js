@@ -37,7 +37,7 @@ async function every(milliseconds, work) {
 function follow(part, milliseconds, show) {
   let shown = null, have = "", due = 0;
   every(TICK, async () => {
-    if (!connected || !stream || stream.sequence === null) {
+    if (!connected || !stream || !stream.pairs) {
       shown = null; // the picture may be cleared meanwhile
       return;
     }
@@ -123,7 +123,7 @@ function showState() {
       ? ["no stream", ""]
       : stream.ended
         ? ["ended", "This stream has ended. This is its last pair."]
-        : stream.sequence === null
+        : !stream.pairs
           ? ["waiting", "Waiting for the first pair."]
           : stream.rate
             ? ["live", failure && `This pair failed: ${failure}.`]
