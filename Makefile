@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check -c constraints.txt
 # The cuda extra is for a machine with a GPU and, on Linux, for the tests that compile the kernels to PTX.
-GPU_EXTRA := $(if $(shell command -v nvidia-smi),[cuda])
+EXTRAS := video$(if $(shell command -v nvidia-smi),$(shell echo ,)cuda)
 TEST_EXTRAS := dev,video$(if $(filter Linux,$(shell uname -s)),$(shell echo ,)cuda)
 PROTOC := $(BIN)/python -m grpc_tools.protoc -Iproto proto/lumipiv/v1/*.proto
 export PATH := $(PATH):$(CURDIR)/.tools/bin
@@ -46,7 +46,7 @@ weights: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python $(INSTALL) -e '.$(GPU_EXTRA)'
+	$(BIN)/python $(INSTALL) -e '.[$(EXTRAS)]'
 	touch $@
 
 .venv/installed-dev: .venv/installed

@@ -3,6 +3,7 @@
 import logging
 import os
 import secrets
+import signal
 import site
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -17,6 +18,7 @@ QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled:",  # it reports once even when opted out
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_ENABLE_AUTO_CONNECT": "0",  # or a call after its end would start another Ray, with its own defaults
     "RAY_COLOR_PREFIX": "0",
 }
 ON_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "GLOO_SOCKET_IFNAME": "lo"}
@@ -28,6 +30,7 @@ IN_WORKERS = {
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "MALLOC_TRIM_THRESHOLD_": str(2**27),
 }
+STOP_SIGNALS = signal.SIGTERM, signal.SIGHUP
 RAY_TOKEN = "ray-token"
 
 
@@ -64,6 +67,8 @@ def _start(folder: Path) -> None:
     home = str(Path.home())
     os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())  # or pip's --user packages would be lost
     os.environ["HOME"] = str(folder)
+    # Its processes inherit this, and so stay for the drain when a signal goes to our whole process group.
+    signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     try:
         ray.init(
             "local",
@@ -74,6 +79,7 @@ def _start(folder: Path) -> None:
         )
     finally:
         os.environ["HOME"] = home
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
 
 
 def _join(address: str) -> None:

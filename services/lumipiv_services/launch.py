@@ -46,14 +46,14 @@ def run_server(config: Config, announce: Callable[[dict[str, str]], None]) -> No
 
 def _private_folder() -> tempfile.TemporaryDirectory[str]:
     """Ray's sockets go in it, and their paths may be only about 100 bytes, so a long $TMPDIR will not do."""
-    parent = os.environ.get("RAY_TMPDIR", "/tmp" if os.name == "posix" else None)
+    parent = os.environ.get("RAY_TMPDIR", "/tmp")
     return tempfile.TemporaryDirectory(prefix="lumipiv", dir=parent, ignore_cleanup_errors=True)
 
 
 def _interrupt_on_signals() -> None:
-    for name in "SIGINT", "SIGTERM", "SIGHUP":
-        if hasattr(signal, name) and (name != "SIGHUP" or signal.getsignal(signal.SIGHUP) != signal.SIG_IGN):  # nohup
-            signal.signal(getattr(signal, name), signal.default_int_handler)
+    for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup still holds
+            signal.signal(number, signal.default_int_handler)
 
 
 @contextmanager
@@ -98,7 +98,11 @@ def _serving(config: Config) -> Iterator[None]:
             with suppress(KeyboardInterrupt, TimeoutError):
                 gateway.drain.remote().result(timeout_s=30)
     finally:
-        for number in signal.SIGINT, signal.SIGTERM:  # what is left is quick, and must not be left undone
+        for number in (
+            signal.SIGINT,
+            signal.SIGTERM,
+            signal.SIGHUP,
+        ):  # what is left is quick, and must not be left undone
             signal.signal(number, signal.SIG_IGN)
         if config.ray is not None:
             serve.delete(APPLICATION)

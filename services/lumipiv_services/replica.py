@@ -71,4 +71,7 @@ class Replica:
 
 def replicas_wanted(context: Any) -> tuple[float, dict[str, Any]]:
     """The autoscaling policy. Serve adds the bounds and the delays."""
-    return sum((context.aggregated_metrics or {}).get(LOAD, {}).values()) / TARGET_LOAD, {}
+    loads = (context.aggregated_metrics or {}).get(LOAD, {})
+    wanted = sum(loads.values()) / TARGET_LOAD
+    all_have_reported = len(loads) >= context.target_num_replicas
+    return wanted if all_have_reported else max(wanted, context.target_num_replicas), {}

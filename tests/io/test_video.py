@@ -147,5 +147,5 @@ def test_a_folder_of_videos_names_them(tmp_path):
 def test_a_missing_pyav_is_named(tmp_path, monkeypatch):
     path = film(tmp_path / "film.mkv", FRAMES[:2])
     monkeypatch.setitem(sys.modules, "av", None)
-    with pytest.raises(LumipivError, match=r"pip install 'lumipiv\[video\]'"):
+    with pytest.raises(LumipivError, match=r"pip install 'pip install av'"):
         lumipiv.open(path)

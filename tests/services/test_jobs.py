@@ -8,7 +8,7 @@ import pytest
 import xarray as xr
 from grpc import StatusCode as Code
 from PIL import Image
-from recordings import SHAPE, ab_names, bursts, drift, write, write_long_recording
+from recordings import SHAPE, ab_names, bursts, drift, names_in, write, write_long_recording
 from servers import until
 
 import lumipiv
@@ -97,7 +97,7 @@ def test_a_job_carries_on_after_its_worker_is_killed_and_after_it_is_cancelled(c
     result = xr.load_dataset(client.jobs.fetch(job, tmp_path / "run.nc"))
     xr.testing.assert_equal(result.u[:3], lumipiv.measure(folder, preset="best", range="0:3").u)
     np.testing.assert_allclose(result.u.median(["y", "x"]), 1 + np.arange(len(result.t)) % 3, atol=0.05)
-    assert sorted(os.listdir(server.storage / "jobs" / job.id)) == ["job.json", "request.json", "result"]
+    assert names_in(server.storage / "jobs" / job.id) == ["job.json", "request.json", "result"]
 
 
 def test_a_failed_job_names_the_cause_in_the_clients_own_paths(command, server, tmp_path):

@@ -83,11 +83,13 @@ def test_streams_and_jobs_outlast_the_death_of_each_part_and_a_restart(tmp_path)
                 until(lambda: first.metric("lumipiv_retries_total", service="inference"))
         for stream in streams:
             stream.hear(300)
-        streams.pop().end()
+            stream.end()
+        client.jobs.wait(job)
 
         late = client.jobs.submit("server:long", preset="best", dt="1ms")
         until(lambda: list(first.storage.glob(f"jobs/{late.id}/parts/*/0")))
-        processes = first.processes()
+        stream, processes = Listener(client), first.processes()
+        stream.hear(10)
         os.killpg(first.process.pid, signal.SIGINT)  # as a terminal sends Ctrl-C
         assert first.process.wait(60) == 0
         assert are_alive(processes) == []
@@ -98,15 +100,15 @@ def test_streams_and_jobs_outlast_the_death_of_each_part_and_a_restart(tmp_path)
         port = first.address.rpartition(":")[2]
         again = "--port", port, "--page-port", 0, "--storage", first.storage.as_uri()
         with Server(tmp_path, *words, *again) as second:
-            streams[0].hear(300)
-            streams[0].end()
+            stream.hear(300)
+            stream.end()
             assert [one.id for one in client.jobs.list()] == [late.id, job.id]
             assert client.jobs.wait(late).summary["resumed"] > 0
             for one, frames_a_second in (job, 1), (late, 1000):
                 u = xr.load_dataset(client.jobs.fetch(one, tmp_path / f"{one.id}.nc")).u.median(["y", "x"])
                 np.testing.assert_allclose(u / frames_a_second, 1 + np.arange(240) % 3, atol=0.05)
 
-            processes = second.processes()
+            processes = second.processes("ray::Serve")  # Ray's own two agents take a minute longer to notice
             second.process.kill()
             until(lambda: not are_alive(processes))
 
@@ -125,7 +127,7 @@ def test_by_default_nothing_listens_off_loopback_or_leaves_and_a_stop_drains(tmp
         def camera():
             yield from [np.tile(PAIRS[0], (1, 10, 10))] * 3
             until(lambda: server.metric("lumipiv_pairs_total") + server.metric("lumipiv_queued_pairs") == 3, pause=0.01)
-            server.process.terminate()
+            os.killpg(server.process.pid, signal.SIGTERM)  # as `timeout` sends it
             server.process.wait()
 
         answered = []

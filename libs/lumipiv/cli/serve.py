@@ -1,10 +1,12 @@
 """`lumipiv serve`."""
 
+import sys
 from typing import Annotated
 
 from cyclopts import Parameter
 
 from lumipiv.cli.report import JsonFlag, Report
+from lumipiv.errors import LumipivError
 
 
 def serve(
@@ -34,6 +36,8 @@ def serve(
 ) -> None:
     """Run the services, the live page and the metrics, until Ctrl-C."""
     flags = {name: value for name, value in locals().items() if name not in ("config", "as_json")}
+    if sys.platform == "win32":
+        raise LumipivError("the server runs on Linux and macOS. On Windows, run it in WSL")
     from lumipiv_services.config import load_config
     from lumipiv_services.launch import run_server
 

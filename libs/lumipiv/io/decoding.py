@@ -13,7 +13,7 @@ def import_av() -> Any:
     try:
         import av
     except ImportError:
-        raise LumipivError("reading video needs PyAV. Install it with: pip install 'lumipiv[video]'") from None
+        raise LumipivError("reading video needs PyAV. Install it with: pip install av") from None
     return av
 
 
