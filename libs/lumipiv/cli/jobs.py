@@ -11,7 +11,7 @@ from cyclopts import App, Parameter
 from lumipiv.cli.flags import with_options
 from lumipiv.cli.measure import in_words
 from lumipiv.cli.report import JsonFlag, Report
-from lumipiv.cli.server import CaFlag, ServerFlag, TokenFileFlag, connect
+from lumipiv.cli.server import USUAL, Where
 from lumipiv.wording import one_line
 
 if TYPE_CHECKING:
@@ -34,9 +34,7 @@ def submit(
     output: Annotated[str | None, Parameter(alias="-o", help="Wait for the result, and fetch it to this file.")] = None,
     overwrite: OverwriteFlag = False,
     name: Annotated[str, Parameter(help="What to call the job. Default: the input's name.")] = "",
-    server: ServerFlag = None,
-    token_file: TokenFileFlag = None,
-    ca: CaFlag = None,
+    at: Where = USUAL,
     as_json: JsonFlag = False,
     **flags: Any,
 ) -> None:
@@ -49,7 +47,7 @@ def submit(
 
     if output is not None:
         check_output(output, SUFFIXES, overwrite=overwrite)
-    with Report(as_json=as_json) as report, connect(server, token_file, ca) as client:
+    with Report(as_json=as_json) as report, at.connect() as client:
         job = client.jobs.submit(inputs, name=name, **flags)
         if output is None:
             report.conclude(asdict(job), f"{_line(job)}\nFetch the result with: lumipiv jobs fetch {job.id}")
@@ -59,27 +57,17 @@ def submit(
 
 @app.default
 @app.command(name="list")
-def list_jobs(
-    *, server: ServerFlag = None, token_file: TokenFileFlag = None, ca: CaFlag = None, as_json: JsonFlag = False
-) -> None:
+def list_jobs(*, at: Where = USUAL, as_json: JsonFlag = False) -> None:
     """List the jobs, the newest first."""
-    with Report(as_json=as_json) as report, connect(server, token_file, ca) as client:
+    with Report(as_json=as_json) as report, at.connect() as client:
         jobs = client.jobs.list()
         report.conclude({"jobs": [asdict(job) for job in jobs]}, "\n".join(map(_line, jobs)) or "no jobs")
 
 
 @app.command
-def watch(
-    job: JobId,
-    /,
-    *,
-    server: ServerFlag = None,
-    token_file: TokenFileFlag = None,
-    ca: CaFlag = None,
-    as_json: JsonFlag = False,
-) -> None:
+def watch(job: JobId, /, *, at: Where = USUAL, as_json: JsonFlag = False) -> None:
     """Show a job's progress until it ends. It fails unless the job succeeds."""
-    with Report(as_json=as_json) as report, connect(server, token_file, ca) as client:
+    with Report(as_json=as_json) as report, at.connect() as client:
         ended = client.jobs.wait(job, report.progress)
         report.conclude(asdict(ended), _line(ended))
 
@@ -91,44 +79,26 @@ def fetch(
     *,
     output: Annotated[str | None, Parameter(alias="-o", help="The file to write. Default: the id with .nc.")] = None,
     overwrite: OverwriteFlag = False,
-    server: ServerFlag = None,
-    token_file: TokenFileFlag = None,
-    ca: CaFlag = None,
+    at: Where = USUAL,
     as_json: JsonFlag = False,
 ) -> None:
     """Download a job's result, once it has one."""
-    with Report(as_json=as_json) as report, connect(server, token_file, ca) as client:
+    with Report(as_json=as_json) as report, at.connect() as client:
         _fetch(client.jobs, job, output or f"{client.jobs.get(job).id}.nc", overwrite, report)
 
 
 @app.command
-def cancel(
-    job: JobId,
-    /,
-    *,
-    server: ServerFlag = None,
-    token_file: TokenFileFlag = None,
-    ca: CaFlag = None,
-    as_json: JsonFlag = False,
-) -> None:
+def cancel(job: JobId, /, *, at: Where = USUAL, as_json: JsonFlag = False) -> None:
     """Stop a job. Submitted again, it carries on."""
-    with Report(as_json=as_json) as report, connect(server, token_file, ca) as client:
+    with Report(as_json=as_json) as report, at.connect() as client:
         stopped = client.jobs.cancel(job)
         report.conclude(asdict(stopped), _line(stopped))
 
 
 @app.command
-def delete(
-    job: JobId,
-    /,
-    *,
-    server: ServerFlag = None,
-    token_file: TokenFileFlag = None,
-    ca: CaFlag = None,
-    as_json: JsonFlag = False,
-) -> None:
+def delete(job: JobId, /, *, at: Where = USUAL, as_json: JsonFlag = False) -> None:
     """Remove a job that has ended from the server, with its result and its uploads."""
-    with Report(as_json=as_json) as report, connect(server, token_file, ca) as client:
+    with Report(as_json=as_json) as report, at.connect() as client:
         whole_id = client.jobs.get(job).id
         client.jobs.delete(whole_id)
         report.conclude({"deleted": whole_id}, f"deleted {whole_id}")

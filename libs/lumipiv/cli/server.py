@@ -1,5 +1,6 @@
 """The flags by which a command finds its server."""
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Group, Parameter
@@ -25,3 +26,19 @@ def connect(server: str | None, token_file: str | None, ca: str | None) -> "Clie
     from lumipiv.wire.connection import read_token
 
     return Client(server, token=read_token(token_file) if token_file else None, ca=ca)
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Where:
+    """The three flags together."""
+
+    server: ServerFlag = None
+    token_file: TokenFileFlag = None
+    ca: CaFlag = None
+
+    def connect(self) -> "Client":
+        return connect(self.server, self.token_file, self.ca)
+
+
+USUAL = Where()
