@@ -139,17 +139,22 @@ def fill(polygons: Sequence[np.ndarray], shape: tuple[int, int]) -> np.ndarray:
     """True at each pixel whose centre is inside a polygon or on its edge."""
     covered = np.zeros(shape, bool)
     for index, corners in enumerate(polygons):
-        left, top = np.floor(corners.min(axis=0)).clip(0, shape[::-1]).astype(int)
-        right, bottom = (np.ceil(corners.max(axis=0)) + 1).clip(0, shape[::-1]).astype(int)
-        inside = np.zeros((bottom - top, right - left), bool)
-        for nudge in (1, 2), (-1, 2), (1, -2), (-1, -2):  # so that every edge counts as inside
-            inside |= _interior(corners - (left, top) + 1e-6 * np.array(nudge), inside.shape)
-        if not inside.any():
+        if not paint(covered, corners, True):
             raise LumipivError(
                 f"polygon {index + 1} covers no pixel of the frames. Its corners are in pixels, by column and row"
             )
-        covered[top:bottom, left:right] |= inside
     return covered
+
+
+def paint(canvas: np.ndarray, corners: np.ndarray, value: bool) -> bool:
+    """Sets the pixels that one polygon covers, and says whether there are any."""
+    left, top = np.floor(corners.min(axis=0)).clip(0, canvas.shape[::-1]).astype(int)
+    right, bottom = (np.ceil(corners.max(axis=0)) + 1).clip(0, canvas.shape[::-1]).astype(int)
+    inside = np.zeros((bottom - top, right - left), bool)
+    for nudge in (1, 2), (-1, 2), (1, -2), (-1, -2):  # so that every edge counts as inside
+        inside |= _interior(corners - (left, top) + 1e-6 * np.array(nudge), inside.shape)
+    canvas[top:bottom, left:right][inside] = value
+    return bool(inside.any())
 
 
 def _interior(corners: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
