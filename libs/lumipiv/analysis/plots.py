@@ -1,20 +1,22 @@
-"""Pictures of a result: the public `plot`."""
+"""Pictures of a result or a rig: the public `plot`."""
 
 import json
 import math
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 import xarray as xr
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from lumipiv._version import __version__
 from lumipiv.analysis.panels import PANELS, Panel
+from lumipiv.analysis.rig_plot import draw_rig, rig_limits, rig_title
 from lumipiv.errors import LumipivError
 from lumipiv.io import images
 from lumipiv.io.frames import ArrayFrames, FileFrames
@@ -22,6 +24,7 @@ from lumipiv.io.netcdf import open_result
 from lumipiv.io.output import check_output, drafting
 from lumipiv.io.sources import absolute, is_path
 from lumipiv.results import FORMAT_VERSION, image_extent
+from lumipiv.rig import Rig, read_rig
 from lumipiv.wording import counted, printable, sized, suggestion
 
 # The keys under which each format keeps its maker and its description.
@@ -30,7 +33,7 @@ PANEL_INCHES = 6.5  # the longer side
 
 
 def plot(
-    result: xr.Dataset | str | os.PathLike[str],
+    result: xr.Dataset | Rig | Mapping[str, Any] | str | os.PathLike[str],
     show: str | Sequence[str] = "speed",
     *,
     pair: int | None = None,
@@ -39,12 +42,12 @@ def plot(
     output: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
 ) -> Figure:
-    """Draws one field of a result, at true aspect and with its units.
+    """Draws one field of a result, at true aspect and with its units; or a rig, as its camera sees it.
 
     Parameters
     ----------
     result
-        What `measure` returned, or the file that it wrote.
+        What `measure` returned, or the file that it wrote. Or a rig: a .toml file, or what `read_rig` takes.
     show
         "speed", "vorticity", "vectors", "uncertainty" or "status"; several of them; or "all".
     pair
@@ -52,17 +55,23 @@ def plot(
     over_image
         Whether to draw over the pair's first frame, read from where it was measured.
     image
-        A file or an (H, W) array to draw over in its place.
+        A file or an (H, W) array to draw over in its place, or to draw a rig over.
     output
         A .png, .pdf or .svg file to write. Without one, the figure is pyplot's, for `plt.show()`.
     overwrite
         Whether `output` may replace a file.
     """
+    if _is_rig(result):
+        if show != "speed" or pair is not None:
+            raise LumipivError("show and pair choose from a result, and a rig has only one picture")
+        if over_image and image is None:
+            raise LumipivError("a rig names no frame. Give the picture to draw over as --over IMAGE (image=...)")
+        return _plot_rig(read_rig(result), image, output, overwrite)
     if is_path(result):
         with open_result(result) as opened:
             return plot(opened, show, pair=pair, over_image=over_image, image=image, output=output, overwrite=overwrite)
     if not isinstance(result, xr.Dataset):
-        raise LumipivError(f"plot takes a result or its file, not a {type(result).__name__}")
+        raise LumipivError(f"plot takes a result, a rig or the file of either, not a {type(result).__name__}")
     names = _chosen(show)
     field = _one_field(result, pair, {variable for name in names for variable in PANELS[name][1]})
     target = None
@@ -74,12 +83,64 @@ def plot(
     if target:
         record = {"format_version": FORMAT_VERSION, "show": names, "pair": _title(field)}
         record |= {key: str(result.attrs[key]) for key in ("settings", "sources") if key in result.attrs}
-        metadata = dict(
-            zip(_METADATA[target.suffix.lower()], (f"lumipiv {__version__}", json.dumps(record)), strict=True)
-        )
-        with drafting(target, overwrite=overwrite) as draft:
-            figure.savefig(draft, format=target.suffix.lower()[1:], dpi=150, bbox_inches="tight", metadata=metadata)
+        _write(figure, target, record, overwrite)
     return figure
+
+
+def _is_rig(given: Any) -> TypeGuard[Rig | Mapping[str, Any] | str | os.PathLike[str]]:
+    if is_path(given):
+        return Path(os.fsdecode(given)).suffix.lower() == ".toml"
+    return isinstance(given, Rig | Mapping) and not isinstance(given, xr.Dataset)
+
+
+def _plot_rig(rig: Rig, image: Any, output: str | os.PathLike[str] | None, overwrite: bool) -> Figure:
+    inputs = [*rig.files, *([absolute(image)] if is_path(image) else [])]
+    target = None if output is None else check_output(output, _METADATA, overwrite=overwrite, inputs=inputs)
+    frame = None if image is None else _read_frame(image)
+    if frame is not None and frame.shape != rig.shape:
+        raise LumipivError(
+            f"the image is {sized(frame.shape)}, but the columns and rows of the rig's camera are {sized(rig.shape)}"
+        )
+    spans = np.ptp(rig_limits(rig), axis=1)
+    width, height = PANEL_INCHES * spans / spans.max()
+    figure = _figure((max(width + 2, PANEL_INCHES), height + 1.4), on_screen=target is None)
+    names = [printable(path.name) for path in (*rig.files[:1], *inputs[len(rig.files) :])]
+    figure.suptitle(f"{' over '.join(names)}\n{rig_title(rig)}".strip(), parse_math=False)
+    axes = figure.add_subplot(facecolor="0.8")
+    if frame is not None:
+        _show_frame(axes, frame, (-0.5, rig.shape[1] - 0.5, rig.shape[0] - 0.5, -0.5))
+    draw_rig(axes, rig)
+    if target:
+        sources = [printable(path) for path in inputs]
+        _write(figure, target, {"format_version": FORMAT_VERSION, "rig": rig.record(), "sources": sources}, overwrite)
+    return figure
+
+
+def _figure(size: tuple[float, float], *, on_screen: bool) -> Figure:
+    layout = ConstrainedLayoutEngine(w_pad=0.15, h_pad=0.1, compress=True)
+    if on_screen:
+        from matplotlib import pyplot
+
+        return pyplot.figure(figsize=size, layout=layout)
+    return Figure(figsize=size, layout=layout)
+
+
+def _write(figure: Figure, target: Path, record: dict[str, Any], overwrite: bool) -> None:
+    metadata = dict(zip(_METADATA[target.suffix.lower()], (f"lumipiv {__version__}", json.dumps(record)), strict=True))
+    with drafting(target, overwrite=overwrite) as draft:
+        figure.savefig(draft, format=target.suffix.lower()[1:], dpi=150, bbox_inches="tight", metadata=metadata)
+
+
+def _read_frame(image: Any, page: int = 0) -> np.ndarray:
+    if not is_path(image):
+        return ArrayFrames([image]).read(0)
+    pages = max(images.count_pages(absolute(image)) or 1, page + 1)
+    return FileFrames([absolute(image)], [pages]).read(page)
+
+
+def _show_frame(axes: Axes, frame: np.ndarray, extent: tuple[float, float, float, float]) -> None:
+    dark, bright = np.nanpercentile(frame, [1, 99.5])
+    axes.imshow(frame, cmap="gray", vmin=dark, vmax=bright, extent=extent, origin="upper")
 
 
 def _chosen(show: str | Sequence[str]) -> list[str]:
@@ -141,11 +202,7 @@ def _backdrop(field: xr.Dataset, image: Any) -> np.ndarray:
             raise LumipivError(
                 printable(f"the frame {image} is no longer there. Give the picture to draw over as image")
             )
-    if is_path(image):
-        pages = max(images.count_pages(absolute(image)) or 1, page + 1)
-        frame = FileFrames([absolute(image)], [pages]).read(page)
-    else:
-        frame = ArrayFrames([image]).read(0)
+    frame = _read_frame(image, page)
     shape = field.attrs["image_rows"], field.attrs["image_columns"]
     if frame.shape != shape:
         raise LumipivError(f"the image is {sized(frame.shape)}, but the frames were {sized(shape)}")
@@ -176,22 +233,13 @@ def _draw(field: xr.Dataset, names: list[str], backdrop: np.ndarray | None, *, o
     columns = min(len(names), 1 if width > 2.5 * height else 5 if height > 2.5 * width else 3 if len(names) != 4 else 2)
     rows = math.ceil(len(names) / columns)
     size = columns * (width * inches + 2), rows * (height * inches + (1.6 if width > 4 * height else 0.8)) + 0.3
-    layout = ConstrainedLayoutEngine(w_pad=0.15, h_pad=0.1, compress=True)
-    if on_screen:
-        from matplotlib import pyplot
-
-        figure = pyplot.figure(figsize=size, layout=layout)
-    else:
-        figure = Figure(figsize=size, layout=layout)
+    figure = _figure(size, on_screen=on_screen)
     figure.suptitle(_title(field), parse_math=False)
     for index, name in enumerate(names):
         axes = figure.add_subplot(rows, columns, index + 1, facecolor="white" if name == "vectors" else "0.8")
         if backdrop is not None:
             left, right, bottom, top = (edge * factor for edge in image_extent(field.attrs))
-            dark, bright = np.nanpercentile(backdrop, [1, 99.5])
-            axes.imshow(
-                backdrop, cmap="gray", vmin=dark, vmax=bright, extent=(left, right, bottom, top), origin="upper"
-            )
+            _show_frame(axes, backdrop, (left, right, bottom, top))
         axes.set(xlim=limits[0], ylim=limits[1], aspect="equal", xlabel=f"x ({unit})", ylabel=f"y ({unit})")
         PANELS[name][0](Panel(axes, field, x, y, backdrop is not None))
     return figure

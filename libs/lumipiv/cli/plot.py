@@ -9,11 +9,11 @@ from lumipiv.cli.report import JsonFlag, Report
 
 
 def plot(
-    result: Annotated[str, Parameter(help="A NetCDF file from lumipiv measure.")],
+    result: Annotated[str, Parameter(help="A NetCDF file from lumipiv measure, or a rig's .toml.")],
     /,
     *,
     output: Annotated[
-        str | None, Parameter(alias="-o", help="The .png, .pdf or .svg to write. Default: the result's name with .png.")
+        str | None, Parameter(alias="-o", help="The .png, .pdf or .svg to write. Default: the input's name with .png.")
     ] = None,
     show: Annotated[
         str, Parameter(help="speed, vorticity, vectors, uncertainty or status; several, with commas; or all.")
@@ -22,11 +22,14 @@ def plot(
         int | None, Parameter(help="Which pair of a series, counted from 0. Default: the first that did not fail.")
     ] = None,
     over_image: Annotated[bool, Parameter(help="Draw over the pair's first frame.")] = False,
-    image: Annotated[str | None, Parameter(help="Draw over this image, as when the recording has moved.")] = None,
+    image: Annotated[
+        str | None,
+        Parameter(alias="--over", help="Draw over this image: to check a rig, or when the recording has moved."),
+    ] = None,
     overwrite: Annotated[bool, Parameter(help="Replace the output.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Draw a measured field."""
+    """Draw a measured field, or a rig."""
     from lumipiv.analysis import plots
 
     target = str(Path(result).parent / f"{Path(result).stem}.png") if output is None else output

@@ -43,19 +43,19 @@ def read_rig(source: str | os.PathLike[str] | Mapping[str, Any] | Rig) -> Rig:
 
 
 def _parse(path: Path) -> dict[str, Any]:
-    with path.open("rb") as file:
-        data = file.read(LARGEST_FILE + 1)
-    if len(data) > LARGEST_FILE:
-        raise LumipivError(f"it is over the limit of {LARGEST_FILE >> 20} MB for a rig")
     try:
-        text = data.decode("utf-8-sig")
-        return tomllib.loads(text)
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(LARGEST_FILE + 1).replace("\N{NO-BREAK SPACE}", " ")  # as pasted from a web page
     except UnicodeDecodeError:
         raise LumipivError("it is not UTF-8 text. Save it as UTF-8") from None
+    if len(text) > LARGEST_FILE:
+        raise LumipivError(f"it is over the limit of {LARGEST_FILE >> 20} MB for a rig")
+    try:
+        return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         found = re.search(r"at line (\d+)", str(error))
-        line = text.split("\n")[int(found[1]) - 1 if found else -1].strip()
-        raise LumipivError(f"it is not valid TOML: {error}: {one_line(line[:80])}{_advice(line)}") from None
+        line = text.split("\n")[int(found[1]) - 1].strip()[:80] if found else ""
+        raise LumipivError(one_line(f"it is not valid TOML: {error}{line and ': '}{line}{_advice(line)}")) from None
 
 
 def _advice(line: str) -> str:
@@ -70,6 +70,8 @@ def _advice(line: str) -> str:
 
 def _assemble(given: Mapping[str, Any], path: Path | None) -> Rig:
     tables, folder = Table(given, _TABLES, _HOMES).values, path.parent if path else Path()
+    if not tables:
+        raise LumipivError("it is empty. A rig has a [camera], a [stream] and at least one [[body]]")
     with within("camera"):
         camera_table = Table(tables.get("camera", {}), camera.KEYS, _HOMES)
         view = camera.read_camera(camera_table)

@@ -1,5 +1,6 @@
 """The [[body]] and [[shadow]] tables: squares, circles, polygons and mask images, as outlines on the image."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -111,7 +112,7 @@ class Shapes:
 
     def _path(self, name: str) -> Path:
         path = absolute(name if name.startswith("~") else self._folder / name.replace("\\", "/"))
-        if not path.is_file():
+        if not os.path.isfile(path):  # noqa: PTH113 (never raises)
             raise LumipivError(printable(f"there is no file {path}"))
         return path
 

@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 from lumipiv import units
 from lumipiv.errors import LumipivError
-from lumipiv.wording import one_line, suggestion
+from lumipiv.wording import suggestion
 
 Value = TypeVar("Value")
-LONGEST_TEXT = 200
+LONGEST_TEXT = 1000
 # Words that people try, which are spelled nothing like the key.
 _MEANT = {
     **{"width": "columns", "height": "rows", "rate": "dt", "fps": "dt", "frame_rate": "dt", "pixel_size": "scale"},
@@ -39,7 +39,7 @@ class Table:
         for written, value in given.items():
             key = str(written).strip().lower()
             if key not in keys:
-                raise LumipivError(_unknown(key[:LONGEST_TEXT], keys, elsewhere or {}))
+                raise LumipivError(_unknown(key[:80], keys, elsewhere or {}))
             if key in self.values:
                 raise LumipivError(f"{key} is given twice")
             if value is not None:
@@ -75,9 +75,11 @@ def text(value: Any) -> str:
     if isinstance(value, int) and abs(value) > 1e18:
         raise LumipivError("the number is too large")
     typed = str(value).strip()
-    if len(typed) > 20 * LONGEST_TEXT or (len(typed) > LONGEST_TEXT and not set(typed) & set("/\\")):
+    if len(typed) > LONGEST_TEXT:
         raise LumipivError(f"it is over the limit of {LONGEST_TEXT} characters")
-    return one_line(typed.replace("\t", " ")) if any(letter < " " for letter in typed) else typed
+    if any(letter < " " for letter in typed):  # in double quotes, TOML reads masks\body.png as a backspace
+        raise LumipivError(f"{typed!r} holds a control character. Write a file's path with /, or in single quotes")
+    return typed
 
 
 def choice(choices: Sequence[str]) -> Callable[[str], str]:
