@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from lumipiv.measurement import measure
     from lumipiv.recording import Recording, open
     from lumipiv.shots import Shot
+    from lumipiv.simulation import simulate
     from lumipiv.streaming import stream
     from lumipiv.wire.client import Client
 
@@ -27,6 +28,7 @@ __all__ = [
     "open",
     "plot",
     "save",
+    "simulate",
     "stream",
 ]
 
@@ -39,6 +41,7 @@ _HOMES = {
     "measure": "measurement",
     "open": "recording",
     "plot": "analysis.plots",
+    "simulate": "simulation",
     "save": "io.netcdf",
     "stream": "streaming",
 }

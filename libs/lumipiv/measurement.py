@@ -9,7 +9,7 @@ from lumipiv.io.netcdf import SUFFIXES, open_result
 from lumipiv.io.output import check_output
 from lumipiv.io.parts import Parts
 from lumipiv.job import Job
-from lumipiv.options import Options, check_options
+from lumipiv.options import Options, check_options, described
 from lumipiv.series import Progress, measure_in_memory, measure_to_file
 
 if TYPE_CHECKING:
@@ -77,9 +77,7 @@ def measure(
 
 
 if measure.__doc__:
-    measure.__doc__ = measure.__doc__.format(
-        options="\n    ".join(f"{name}\n        {field.description}" for name, field in Options.model_fields.items())
-    )
+    measure.__doc__ = measure.__doc__.format(options=described(Options))
 
 
 def measure_into(

@@ -6,7 +6,7 @@ import operator
 import re
 from collections.abc import Mapping
 from itertools import pairwise
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, Self, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator, model_validator
 
@@ -16,6 +16,7 @@ from lumipiv.planar.field import SMALLEST_SIDE, Method, Preset, Settings
 from lumipiv.wording import sized, suggestion
 
 Pairing = Literal["auto", "suffix", "double", "consecutive"]
+Model = TypeVar("Model", bound=BaseModel)
 Span = tuple[int, int | None]
 
 _QUANTITIES = {"dt": units.seconds, "scale": units.metres_a_pixel, "rate": units.hertz}
@@ -154,19 +155,33 @@ class Options(BaseModel):
         }
 
 
+def described(model: type[BaseModel]) -> str:
+    """The options, as a docstring lists its parameters."""
+    return "\n    ".join(f"{name}\n        {field.description}" for name, field in model.model_fields.items())
+
+
+def first_fault(refusal: ValidationError) -> LumipivError:
+    fault = refusal.errors()[0]
+    cause = fault.get("ctx", {}).get("error") or f"{fault['msg'].removeprefix('Input ')}, not {fault['input']!r}"
+    names = ".".join(part for part in fault["loc"] if isinstance(part, str))
+    return LumipivError(f"{names}: {cause}" if names else str(cause))
+
+
 def check_options(given: Mapping[str, Any]) -> Options:
+    return check_as(Options, given)
+
+
+def check_as(model: type[Model], given: Mapping[str, Any]) -> Model:
     """Options from names and values, typed or as text. None means the default."""
     for name in given:
-        if name not in Options.model_fields:
+        if name not in model.model_fields:
             raise LumipivError(
-                f"unknown option {name!r}. {suggestion(name, [*Options.model_fields, 'output', 'overwrite'])}"
+                f"unknown option {name!r}. {suggestion(name, [*model.model_fields, 'output', 'overwrite'])}"
             )
     try:
-        return Options(**{name: value for name, value in given.items() if value is not None})
+        return model(**{name: value for name, value in given.items() if value is not None})
     except ValidationError as refusal:
-        fault = refusal.errors()[0]
-        cause = fault.get("ctx", {}).get("error") or f"{fault['msg'].removeprefix('Input ')}, not {fault['input']!r}"
-        raise LumipivError(f"{fault['loc'][0]}: {cause}" if fault["loc"] else str(cause)) from None
+        raise first_fault(refusal) from None
 
 
 def _whole(words: Any, form: str) -> list[Any]:

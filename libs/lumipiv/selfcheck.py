@@ -7,8 +7,14 @@ from functools import partial
 
 import numpy as np
 
+from lumipiv.flow.case import Case
+from lumipiv.flow.mesh import mesh_for
+from lumipiv.flow.plan import Plan
+from lumipiv.flow.wake import Wake
 from lumipiv.imaging import flows
 from lumipiv.imaging.camera import photograph
+from lumipiv.kernels.devices import using
+from lumipiv.kernels.workspace import Workspace
 from lumipiv.planar.estimator import estimate, usable_device
 from lumipiv.planar.field import Settings
 
@@ -19,6 +25,7 @@ PLANAR = {
     "correlation": Settings(method="correlation"),
 }
 PLANAR_TOLERANCE = 0.01  # px
+FLOW_TIME, FLOW_TOLERANCE = 2, 1e-3  # D/U, and U
 MOST_OUTLIERS = 0.005  # the share of values that may differ by more, as a vector at the edge of a shadow can
 
 
@@ -28,7 +35,7 @@ class Check:
 
     name: str
     run: Callable[[str], np.ndarray]  # from a device to the values to compare, starting and ending in main memory
-    items: int  # how many pairs, steps or images one run makes
+    items: int  # how many pairs or D/U one run makes
     tolerance: float
 
 
@@ -47,6 +54,15 @@ def _planar(frames: np.ndarray, mask: np.ndarray, settings: Settings, device: st
     return np.concatenate([fields.displacement, fields.std], axis=1)
 
 
+def _wake(resolution: int, device: str) -> np.ndarray:
+    case = Case((np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) / 2,), 300, (-1.5, 5.5, -3, 3))
+    with using(device):
+        wake = Wake(Workspace(device), case, Plan(resolution, 3, mesh_for(case, resolution, 3)), 4)
+        wake.start(0)
+        wake.advance(0, FLOW_TIME)
+        return wake.snapshot()
+
+
 def checks(shape: tuple[int, int], pairs: int, device: str) -> Iterator[Check]:
     rows, columns = np.indices(shape)
     body = np.hypot(rows - shape[0] / 2, columns - shape[1] / 4) < min(shape) / 10
@@ -57,6 +73,8 @@ def checks(shape: tuple[int, int], pairs: int, device: str) -> Iterator[Check]:
             continue
         run = partial(_planar, frames, body[None, None], settings)
         yield Check(f"planar {name}, {shape[1]} x {shape[0]}", run, pairs, PLANAR_TOLERANCE)
+    resolution = min(max(min(shape) // 100 * 2, 2), 32)  # the usual 20 beside a megapixel
+    yield Check(f"3D wake, {resolution} cells a D", partial(_wake, resolution), FLOW_TIME, FLOW_TOLERANCE)
 
 
 def _timed(check: Check, device: str) -> tuple[np.ndarray, float]:

@@ -11,6 +11,7 @@ from typing import Any, Literal, Self, get_args
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from lumipiv.errors import LumipivError
+from lumipiv.options import first_fault
 from lumipiv.wire.connection import DEFAULT_PORT, is_loopback, read_token
 from lumipiv.wording import suggestion
 
@@ -126,9 +127,7 @@ def load_config(file: str | None, flags: Mapping[str, Any]) -> Config:
     try:
         return Config(**given)
     except ValidationError as refusal:
-        fault = refusal.errors()[0]
-        cause = fault.get("ctx", {}).get("error") or f"{fault['msg'].removeprefix('Input ')}, not {fault['input']!r}"
-        raise LumipivError(f"{'.'.join(map(str, fault['loc']))}: {cause}".removeprefix(": ")) from None
+        raise first_fault(refusal) from None
 
 
 def _plain_names(table: Mapping[str, Any]) -> dict[str, Any]:

@@ -11,7 +11,8 @@ def test_every_estimator_is_compared_and_timed(command):
     ran = command("check-gpu", "--device", "cpu", "--size", 96, "--batch", 2, "--json")
     checks = json.loads(ran.out)["checks"]
     assert ran.code == 0
-    assert [check["name"].split(",")[0] for check in checks] == [f"planar {name}" for name in selfcheck.PLANAR]
+    names = {check["name"].split(",")[0] for check in checks}
+    assert names >= {"3D wake", *(f"planar {name}" for name in selfcheck.PLANAR)}
     assert all(check["agrees"] and check["device_rate"] > 0 for check in checks)
 
 

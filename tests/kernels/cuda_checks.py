@@ -8,6 +8,8 @@ from types import SimpleNamespace
 import numpy as np
 
 import lumipiv
+from lumipiv.flow.mesh import Mesh
+from lumipiv.flow.solver import Solver
 from lumipiv.imaging import flows
 from lumipiv.imaging.camera import photograph
 from lumipiv.kernels import cuda
@@ -31,7 +33,11 @@ def run_every_kernel(device):
     fields = estimate_dense(work, frames, background, mask, EVERY_STEP, network.shipped())
     steps = work.upload(np.full((1, 2, *SHAPE), 0.7, np.float32))
     deform(prepared.prepare(work, frames, None, None)[0], steps, steps)
-    return vars(fields) | {"deformed": work.download(steps)}
+    block = np.array([[-0.5, -0.6], [0.7, -0.5], [0.5, 0.5], [-0.5, 0.4]])
+    solver = Solver(work, Mesh(np.linspace(-2, 2, 9), np.linspace(-2, 2, 9), 4), 0.05, [block])
+    solver.start(lambda x, y, z: (1, 0.3 * np.cos(z) * np.exp(-(x**2) - y**2), 0))
+    forces = solver.advance(0.05)
+    return vars(fields) | {"deformed": work.download(steps), "forces": forces, "velocity": solver.velocity()}
 
 
 def declared_kernels():

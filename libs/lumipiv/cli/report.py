@@ -66,15 +66,15 @@ class Report(logging.Handler):
         else:
             say(record.getMessage(), sys.stderr)
 
-    def progress(self, done: int, total: int) -> None:
+    def progress(self, done: int, total: int, unit: str = "pairs") -> None:
         if self._as_json or total < 2:
             return
         if sys.stderr.isatty():
-            self._bar = self._bar or _start_bar(total)
+            self._bar = self._bar or _start_bar(total, unit)
             self._bar.update(self._bar.task_ids[0], completed=done)
         elif done in (1, total) or time.monotonic() - self._last_line > SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
-            say(f"{done}/{total} pairs", sys.stderr)
+            say(f"{done}/{total} {unit}", sys.stderr)
 
     def conclude(self, summary: Mapping[str, Any], words: str) -> None:
         self._stop_bar()
@@ -89,11 +89,11 @@ class Report(logging.Handler):
             self._bar = None
 
 
-def _start_bar(total: int) -> Any:
+def _start_bar(total: int, unit: str) -> Any:
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
-    columns = BarColumn(), MofNCompleteColumn(), "pairs", TimeRemainingColumn()
+    columns = BarColumn(), MofNCompleteColumn(), unit, TimeRemainingColumn()
     bar = Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=2)
     bar.add_task("", total=total)
     bar.start()

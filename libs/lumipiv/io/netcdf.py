@@ -31,7 +31,7 @@ def save(result: "xr.Dataset", path: str | os.PathLike[str], *, overwrite: bool 
     result = result.drop_encoding().assign_attrs(provenance() | result.attrs)
     encoding = {name: {"_FillValue": None} for name in result.indexes}  # CF allows no gaps in an axis
     with drafting(target, overwrite=overwrite) as draft:
-        _try_size(draft, result.nbytes)
+        try_size(draft, result.nbytes)
         result.to_netcdf(draft, engine="h5netcdf", encoding=encoding)
 
 
@@ -83,11 +83,11 @@ class ResultWriter:
         self._path, self._layout = path, layout
         coordinates = layout.grid.axes() | layout.labels([""] * layout.shape[0])
         labels = " ".join(name for name in coordinates if name not in layout.dims)
-        _try_size(path, int(np.prod(layout.shape)) * VECTOR_BYTES)
+        try_size(path, int(np.prod(layout.shape)) * VECTOR_BYTES)
         with h5netcdf.File(path, "w") as file:
             file.dimensions = dict(zip(layout.dims, layout.shape, strict=True))
             file.attrs.update(layout.attrs)
-            _add(file, {name: variable for name, variable in coordinates.items() if name != "failure"})
+            add_variables(file, {name: variable for name, variable in coordinates.items() if name != "failure"})
             for name, attrs in layout.grid.variables().items():
                 gap = None if name == "status" else np.float32("nan")
                 variable = file.create_variable(name, layout.dims, DTYPES[name], fillvalue=gap, fill_time="never")
@@ -121,13 +121,13 @@ class ResultWriter:
         self.close()
         if "t" in self._layout.dims:
             with h5netcdf.File(self._path, "r+") as file:
-                _add(file, {"failure": self._layout.labels(failures)["failure"]})
+                add_variables(file, {"failure": self._layout.labels(failures)["failure"]})
 
     def close(self) -> None:
         self._file.close()
 
 
-def _try_size(path: Path, size: int) -> None:
+def try_size(path: Path, size: int) -> None:
     """Meets a full disk, or FAT's limit of 4 GB a file, here: HDF5 does not recover from either."""
     size += 2**16  # for the headers
     if size > shutil.disk_usage(path.parent).free:
@@ -136,7 +136,7 @@ def _try_size(path: Path, size: int) -> None:
         file.truncate(size)
 
 
-def _add(file: Any, variables: Mapping[str, Variable]) -> None:
+def add_variables(file: Any, variables: Mapping[str, Variable]) -> None:
     import h5py
 
     for name, (dims, values, attrs) in variables.items():

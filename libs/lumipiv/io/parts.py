@@ -39,8 +39,8 @@ class Parts:
             except Timeout:
                 raise LumipivError(printable(f"another run is writing {output}")) from None
 
-    def adopt(self, plan: Mapping[str, Any], *, overwrite: bool) -> int:
-        """Keeps the parts that were made to this very plan, and says how many pairs they hold."""
+    def adopt(self, plan: Mapping[str, Any], *, overwrite: bool, unit: str = "pair") -> int:
+        """Keeps the parts that were made to this very plan, and counts them."""
         plan = json.loads(json.dumps(plan))
         earlier, done = self.plan(), len(self.numbers())
         if earlier == plan:
@@ -54,7 +54,7 @@ class Parts:
             )
             raise LumipivError(
                 printable(
-                    f"{self.folder} holds {counted(done, 'pair')} of an unfinished run that differs in: {changed}. "
+                    f"{self.folder} holds {counted(done, unit)} of an unfinished run that differs in: {changed}. "
                     "Repeat that run to finish it, or pass --overwrite (overwrite=True) to start afresh"
                 )
             )
