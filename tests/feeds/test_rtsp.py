@@ -4,7 +4,7 @@ import subprocess
 import threading
 import time
 from contextlib import contextmanager
-from itertools import count, islice
+from itertools import count, groupby, islice
 
 import av
 import numpy as np
@@ -118,6 +118,15 @@ def test_a_camera_is_measured_and_recorded_without_its_password(relay, client, t
         assert len(list(islice(lumipiv.stream(address, server=client, output=output, dt="20ms"), 25))) == 25
     assert_moves(xr.load_dataset(output), 100, 0, within=3)
     assert b"rtsp://127.0.0.1" in output.read_bytes() and PASSWORD.encode() not in output.read_bytes()
+
+
+def test_video_that_gives_no_picture_is_mentioned(relay, receive, monkeypatch, caplog):
+    monkeypatch.setattr(rtsp, "MOST_FRUITLESS", 3)
+    monkeypatch.setattr(rtsp.decoding, "sound_frames", lambda _, packets: (_ for _ in islice(packets, 5) if False))
+    monkeypatch.setattr(rtsp, "groupby", lambda *given: islice(groupby(*given), 1))
+    with camera(f"{relay}/six"):
+        assert not list(receive(f"{relay}/six"))
+    assert caplog.text.count("damaged or has no key frame") == 1
 
 
 def test_idle_ends_it(relay, receive):

@@ -9,6 +9,7 @@ from videos import LOSSLESS_H264, eight_bit, film
 
 import lumipiv
 from lumipiv import LumipivError
+from lumipiv.io import decoding
 from lumipiv.io.images import UnreadableFrame
 from lumipiv.io.video import VideoFrames
 
@@ -66,6 +67,18 @@ def test_frames_in_any_order_are_those_of_a_straight_decoding(tmp_path, name, co
         np.testing.assert_array_equal(video.read(index), straight[index])
 
 
+def test_video_with_intra_refresh_can_be_joined_after_its_only_key_frame(tmp_path):
+    options = {"g": "5", "intra-refresh": "1", "tune": "zerolatency"}
+    path = str(film(tmp_path / "film.mp4", FRAMES, codec="libx264", pixels="yuv420p", options=options))
+    with av.open(path) as whole, av.open(path) as joined:
+        straight = [frame.to_ndarray() for frame in whole.decode(video=0)]
+        stream = decoding.video_stream(joined)
+        late = decoding.sound_frames(stream.codec_context, list(joined.demux(stream))[2:])
+        pictures = [frame.to_ndarray() for frame in late]
+    assert len(pictures) >= 15
+    np.testing.assert_array_equal(pictures, straight[-len(pictures) :])
+
+
 def test_reading_in_order_opens_the_file_once(tmp_path, monkeypatch):
     video, opened = VideoFrames(film(tmp_path / "film.mp4", FRAMES, **LOSSLESS_H264)), []
     monkeypatch.setattr(video, "_open", lambda real=video._open: opened.append(1) or real())
@@ -92,13 +105,13 @@ def test_jitter_is_no_gap_but_a_step_off_the_beat_is(tmp_path):
     np.testing.assert_allclose(video.times, np.array(stamps) / 1000)
 
 
-def test_frames_at_another_rate_are_soon_not_paired(tmp_path):
+def test_frames_at_another_rate_are_not_paired(tmp_path):
     stamps = np.cumsum([0] + [32] * 18 + [42] * 11).tolist()
     video = VideoFrames(
         film(tmp_path / "film.mkv", FRAMES, rate=Fraction(125, 4), stamps=stamps, unit=Fraction(1, 1000))
     )
     steps = np.diff(video.ticks)
-    assert (steps[:18] == 1).all() and (steps[-6:] == 2).all()
+    assert (steps[:18] == 1).all() and (steps[18:] == 2).all()
 
 
 def test_a_video_is_measured_in_frames_and_never_across_a_drop_or_a_repeat(tmp_path, caplog):
@@ -147,5 +160,5 @@ def test_a_folder_of_videos_names_them(tmp_path):
 def test_a_missing_pyav_is_named(tmp_path, monkeypatch):
     path = film(tmp_path / "film.mkv", FRAMES[:2])
     monkeypatch.setitem(sys.modules, "av", None)
-    with pytest.raises(LumipivError, match=r"pip install 'pip install av'"):
+    with pytest.raises(LumipivError, match="pip install av"):
         lumipiv.open(path)

@@ -25,6 +25,7 @@ RETRY = 0.5  # seconds between tries
 FIRST_FRAMES = 6  # that set the period
 MOST_BUFFERED_BYTES = 2**29
 MOST_BEHIND = 32  # packets, before live mode skips to a key frame
+MOST_FRUITLESS = 100  # packets that give no picture, before that is mentioned
 _OPTIONS = {
     "rtsp_transport": "tcp",
     "allowed_media_types": "video",
@@ -65,6 +66,7 @@ class Rtsp:
         self._address = "rtsp" + address[4:]
         self._stop, self._idle, self._live, self._has_dt = stop, idle, live, has_dt
         self._av = decoding.import_av()
+        self._fruitless = 0
         self._changed = threading.Condition()  # guards all that follows
         self._buffer: deque[tuple[_Session, Any]] = deque()
         self._bytes = 0
@@ -107,7 +109,7 @@ class Rtsp:
         for session, packets in groupby(self._packets(), lambda entry: entry[0]):
             viewer = None
             for frame in decoding.sound_frames(session.decoder, (packet for _, packet in packets)):
-                viewer = viewer or decoding.Viewer(frame)
+                viewer, self._fruitless = viewer or decoding.Viewer(frame), 0
                 if frame.pts is not None:
                     yield _Picture(session, frame.pts, viewer(frame))
 
@@ -121,6 +123,9 @@ class Rtsp:
                     return
                 session, packet = self._buffer.popleft()
                 self._bytes -= packet.size
+            self._fruitless += 1
+            if self._fruitless == MOST_FRUITLESS:
+                log.warning("%s sends video that is damaged or has no key frame. Waiting for one", self.name)
             yield session, packet
 
     def _receive(self) -> None:

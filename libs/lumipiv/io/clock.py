@@ -2,6 +2,8 @@
 
 from collections import deque
 from collections.abc import Sequence
+from copy import deepcopy
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -33,6 +35,17 @@ class Clock:
         self._recent.append(step)
         drift = abs(sum(self._recent) - len(self._recent) * self.period)
         return 2 if drift > STEPS * DRIFT * self.period + 1 else 1
+
+
+def ticks_of(stamps: Sequence[int], clock: Clock) -> list[int]:
+    """For a whole video. A change of rate takes some steps to show, so those are judged by the steps after them."""
+    steps, reverse = np.diff(stamps).tolist(), deepcopy(clock)
+    in_hindsight = [reverse.advance(step) for step in reversed(steps)][::-1]
+    advances = (
+        max(clock.advance(step), later if abs(step - clock.period) > DRIFT * clock.period + 1 else 1)
+        for step, later in zip(steps, in_hindsight, strict=True)
+    )
+    return list(accumulate(advances, initial=0))
 
 
 def declared_period(stream: Any) -> float | None:

@@ -31,7 +31,9 @@ def video_stream(container: Any) -> Any:
 
 def sound_frames(decoder: Any, packets: Iterable[Any]) -> Iterator[Any]:
     """The frames in these packets, less those from a damaged one to the next key frame, which build on it."""
-    av, intact = import_av(), False
+    av = import_av()
+    # H.264's decoder holds frames back until the picture is whole, and with intra refresh none is ever a key frame.
+    intact = begins_intact = decoder.name == "h264"
     for packet in _then_flush(packets):
         try:
             if packet is not None and packet.is_corrupt:
@@ -42,7 +44,7 @@ def sound_frames(decoder: Any, packets: Iterable[Any]) -> Iterator[Any]:
                     yield frame
         except av.FFmpegError:
             decoder.flush_buffers()
-            intact = False
+            intact = begins_intact
 
 
 def _then_flush(packets: Iterable[Any]) -> Iterator[Any]:

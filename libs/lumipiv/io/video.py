@@ -4,7 +4,6 @@ import hashlib
 import threading
 from bisect import bisect_right
 from collections.abc import Generator, Iterator
-from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ import numpy as np
 
 from lumipiv.errors import LumipivError
 from lumipiv.io import decoding
-from lumipiv.io.clock import Clock, declared_period
+from lumipiv.io.clock import Clock, declared_period, ticks_of
 from lumipiv.io.frames import Frames, frame_name, within_limit
 from lumipiv.wording import printable
 
@@ -71,7 +70,7 @@ class VideoFrames(Frames):
             (int(self._indices[place]), place, *keys[place]) for place in ([0] if self._counted else keys)
         )
         clock = Clock(shown, declared)
-        self.ticks = list(accumulate((clock.advance(later - stamp) for stamp, later in pairwise(shown)), initial=0))
+        self.ticks = ticks_of(shown, clock)
         self.times = [(stamp - shown[0]) * unit for stamp in shown]
         self.rate = 1 / (clock.period * unit)
 
