@@ -89,3 +89,10 @@ def test_the_background_is_the_first_frames_and_live_has_none_unless_asked(monke
 
     np.testing.assert_array_equal(background(False), Job(frames[:32], check_options({})).find_background())
     assert background(True) is None and background(True, background=True).any()
+
+
+def test_a_lone_first_and_last_frame_are_named(caplog):
+    source = Camera(bursts(5)[1:-1], range(1, 9))
+    source.paired_by = "suffix"
+    assert pairs(source) == [(1, 2), (3, 4), (5, 6)]
+    assert caplog.messages == [f"left out, for want of a partner: {name}" for name in "07"]

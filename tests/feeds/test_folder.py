@@ -227,3 +227,28 @@ def test_what_cannot_be_followed_is_refused(tmp_path, watch, files, frames, caus
     write(tmp_path, files, frames)
     with pytest.raises(LumipivError, match=cause):
         next(watch())
+
+
+@pytest.mark.parametrize(
+    "name", [lambda count: f"run2_{count:03}.png", lambda count: f"other{count}.png"], ids=["counted anew", "renamed"]
+)
+def test_a_second_run_is_an_error_after_all_of_the_first(tmp_path, watch, impatient, name):
+    write(tmp_path, [f"run1_{count:03}.png" for count in range(10)], FRAMES[:10])
+    frames = watch(idle=2)
+    got = names(frames, 4)
+    write(tmp_path, map(name, range(12)), FRAMES)
+    with pytest.raises(LumipivError, match=r"another run has begun: .* do not follow run1_009"):
+        got.extend(frame.name for frame in frames)
+    assert got == [f"run1_{count:03}.png" for count in range(10)]
+
+
+def test_a_run_that_overwrites_the_first_is_not_joined_to_it(tmp_path, watch):
+    write(tmp_path, numbered(range(5)), FRAMES[:5])
+    frames = watch(idle=2)
+    names(frames, 4)
+    os.utime(tmp_path / "f0.png", (0, 0))  # as a backup may
+    time.sleep(2 * watching.POLL)
+    assert names(frames, 1) == ["f4.png"]
+    write(tmp_path, numbered(range(7)), FRAMES[5:])
+    with pytest.raises(LumipivError, match=r"f0\.png was written again"):
+        next(frames)

@@ -1,7 +1,6 @@
 """Finds the files that appear in a folder, and numbers them on from those that came before."""
 
 import fnmatch
-import logging
 import os
 import re
 import time
@@ -16,8 +15,6 @@ from lumipiv.io import images
 from lumipiv.io.names import Family, families
 from lumipiv.io.sources import the_recording
 from lumipiv.wording import listed, printable
-
-log = logging.getLogger(__name__)
 
 FEWEST_FILES = 4  # to tell how they are named
 RECENT = 16  # files that new names are read beside
@@ -54,13 +51,14 @@ class Listing:
             self.changed = now
         if not self._recent:
             return self._number_the_first(last)
-        numbered = self._number_on() if wanted else []
-        if old := [file for file, since in self._strays.items() if last or now - since > self._patience]:
-            for file in old:
-                del self._strays[file]
-            if lasting := [file.name for file in old if file.exists()]:  # the others were renamed
-                log.warning("left out, as not part of the recording: %s", listed(lasting))
-        return numbered
+        return self._number_on() if wanted else []
+
+    def give_up(self, *, last: bool) -> dict[Path, float]:
+        """The images that have turned out to be no frames since the last call, and when each came."""
+        latest = time.monotonic() - (0 if last else self._patience)
+        old = [file for file, since in self._strays.items() if since <= latest] if self._recent else []
+        came = {file: self._strays.pop(file) for file in old}
+        return {file: since for file, since in came.items() if file.exists()}  # the others were renamed
 
     def _list(self) -> list[str]:
         started = time.monotonic()

@@ -13,11 +13,13 @@ from lumipiv.feeds.feed import Frame, Take
 from lumipiv.io.frames import ArrayFrames
 from lumipiv.io.sources import Source
 from lumipiv.recording import Recording
+from lumipiv.wording import listed
 
 log = logging.getLogger(__name__)
 
 BEHIND = 6  # frames that are kept to compare the next pair with
 MOST_NOTICES = 10
+NAMED = 64  # frames before the first pair, or after the last
 
 
 class Arrived(ArrayFrames):
@@ -32,11 +34,13 @@ class Arrived(ArrayFrames):
 def paired(frames: Iterator[Frame], recording: Recording) -> Iterator[Take]:
     """`recording` is that of some early frames."""
     was_skipping, last, notices = False, None, 0
+    recent: deque[Frame] = deque(maxlen=NAMED)
 
     def noted() -> Iterator[Frame]:
         nonlocal was_skipping
         for frame in frames:
             was_skipping |= frame.after_skip
+            recent.append(frame._replace(pixels=None))
             yield frame
 
     if recording.pairing == "consecutive":
@@ -48,13 +52,21 @@ def paired(frames: Iterator[Frame], recording: Recording) -> Iterator[Take]:
     else:
         takes = _double_pulsed(noted(), recording.rhythm, recording.pairs[0].first)
     for take in takes:
-        if last and take.sequence > last.sequence + 1:
+        if not last:
+            _left_out([frame for frame in recent if frame.tick < take.first.tick])
+        elif take.sequence > last.sequence + 1:
             if was_skipping:
                 take, was_skipping = take._replace(skipped=tuple(range(last.sequence + 1, take.sequence))), False
             elif (notices := notices + 1) <= MOST_NOTICES:
                 more = ". Later gaps show only in t" if notices == MOST_NOTICES else ""
                 log.warning("frames are missing after %s; no pair is measured across the gap%s", last.second.name, more)
         yield (last := take)
+    _left_out([frame for frame in recent if not last or frame.tick > last.second.tick])
+
+
+def _left_out(frames: Sequence[Frame]) -> None:
+    if frames:
+        log.warning("left out, for want of a partner: %s", listed([frame.name for frame in frames]))
 
 
 def _consecutive(frames: Iterator[Frame], step: int) -> Iterator[Take]:
