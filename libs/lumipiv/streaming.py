@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from lumipiv.feeds.choice import default_name, open_feed
+from lumipiv.feeds.replay import has_stride
 from lumipiv.io.recorder import Recorder
 from lumipiv.options import check_options
 from lumipiv.shots import Answer
@@ -87,13 +88,13 @@ def answers(
     given = {option: value for option, value in options.items() if value is not None}
     check_options(options)
     client.check()  # before a camera is waited for
-    stop, was_failing = threading.Event(), False
+    stop, was_failing, frames = threading.Event(), False, None
     try:
         feed = open_feed(source, given, stop, live=live, watch=watch, idle=idle, speed=speed, loop=loop)
         attrs = feed.job.layout.attrs | {"sources": json.dumps(feed.origin)}
         recording = feed.job.recording
         in_a_row = (
-            recording.pairing == "consecutive" and recording.chosen_by["pairing"] == "auto" and not feed.has_stride
+            recording.pairing == "consecutive" and recording.chosen_by["pairing"] == "auto" and not has_stride(feed.job)
         )
         for answer, frames in feed.answers(client, live=live, name=default_name(source) if name is None else name):
             if recorder:
@@ -102,5 +103,9 @@ def answers(
                 log.warning("pair %d failed (%s + %s): %s", answer.sequence, *frames, answer.failure)
             was_failing = bool(answer.failure)
             yield replace(answer, attrs=attrs)
+    except (KeyboardInterrupt, GeneratorExit):
+        if frames and feed.newest and (newest := feed.newest()) != frames[1]:
+            log.warning("stopped at %s, though frames up to %s had come", frames[1], newest)
+        raise
     finally:
         stop.set()

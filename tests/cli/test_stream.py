@@ -15,6 +15,7 @@ from videos import LOSSLESS_H264, eight_bit, film
 import lumipiv
 from lumipiv import LumipivError
 from lumipiv.feeds import choice
+from lumipiv.io.recorder import Recorder
 
 
 def numbered(numbers):
@@ -91,6 +92,22 @@ def test_a_replay_waits_for_each_pairs_time(monkeypatch):
     np.testing.assert_allclose(waits, [0, 0.1, 0.3, 0.4], atol=1e-9)
 
 
+def test_no_pair_joins_one_lap_to_the_next(client, tmp_path):
+    folder = write(tmp_path / "run", numbered(range(3)), drift(3))
+    laps = lumipiv.stream(folder, server=client, output=tmp_path / "run.nc", loop=True, watch=False)
+    assert [answer.sequence for answer in islice(laps, 6)] == [0, 1, 3, 4, 6, 7]
+    laps.close()
+    assert xr.load_dataset(tmp_path / "run.nc").first_frame.values.tolist() == numbered([0, 1] * 3)
+
+
+def test_a_lone_pair_that_a_live_replay_skips_is_not_answered_too(client):
+    feed = choice.open_feed(drift(5), {}, threading.Event(), live=True, watch=None, idle=None, speed=None, loop=False)
+    first, _, third, fourth = feed.takes
+    feed.takes = iter([first, third._replace(skipped=(1,)), fourth])
+    answered = [(answer.sequence, answer.skipped) for answer, _ in feed.answers(client, live=False, name="")]
+    assert answered == [(0, ()), (2, (1,)), (3, ())]
+
+
 def test_live_accounts_for_every_pair(stream, tmp_path):
     write(tmp_path / "run", numbered(range(40)), drift(40))
     summary = json.loads(stream("run", "--dt", "1us", "--live", "-o", "run.nc", "--json").out)
@@ -144,6 +161,21 @@ def test_a_signal_gives_the_file_with_all_that_was_answered(server, tmp_path, en
     result = xr.load_dataset(tmp_path / "run.nc")
     assert process.returncode == 0 and summary["interrupted"] and names_in(tmp_path) == ["run", "run.nc"]
     assert result.sequence.values.tolist() == list(range(summary["pairs"])) and summary["pairs"] >= 5
+
+
+def test_ctrl_c_does_not_cut_the_writing_short(stream, tmp_path, monkeypatch):
+    write(tmp_path / "run", ab_names(2), bursts(2))
+    finish = Recorder.finish
+    monkeypatch.setattr(Recorder, "finish", lambda self: signal.raise_signal(signal.SIGINT) or finish(self))
+    assert stream("run", "-o", "run.nc").code == 0 and names_in(tmp_path) == ["run", "run.nc"]
+
+
+def test_stopping_says_that_frames_were_still_waiting(client, tmp_path, caplog):
+    folder = write(tmp_path / "run", ab_names(4), bursts(4))
+    answers = lumipiv.stream(folder, server=client, idle="100ms")
+    next(answers)
+    answers.close()
+    assert "stopped at p0_b.png, though frames up to p3_b.png had come" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """`lumipiv stream`."""
 
+import logging
 import signal
 import sys
 import time
@@ -18,6 +19,8 @@ from lumipiv.wording import counted
 
 if TYPE_CHECKING:
     from lumipiv.shots import Answer
+
+log = logging.getLogger(__name__)
 
 _SOURCE = Group("Source")
 
@@ -78,7 +81,7 @@ def stream(
         tally, fault, interrupted = _Tally(), None, False
         try:
             with (
-                _ended_like_ctrl_c(),
+                _on(signal.default_int_handler, signal.SIGTERM),
                 _status_line(tally, as_json) as show,
                 closing(answers(source, client, recorder, **flags)) as answered,
             ):
@@ -93,13 +96,16 @@ def stream(
             fault = error
         summary = {"output": None, **tally.summary(), "interrupted": interrupted}
         if recorder and recorder.has_answers:
-            if not as_json:
-                say(f"writing {recorder.output}", sys.stderr)
-            summary |= recorder.finish()
+            with _on(signal.SIG_IGN, signal.SIGINT, signal.SIGTERM):  # Ctrl-C is often pressed twice
+                if not as_json:
+                    say(f"writing {recorder.output}", sys.stderr)
+                summary |= recorder.finish()
         if isinstance(fault, LumipivError) and summary["output"]:
             raise LumipivError(f"{fault}. {summary['output']} has the {counted(summary['pairs'], 'pair')} so far")
         if fault:
             raise fault
+        if recorder and not summary["output"]:
+            log.warning("no pair was answered, so %s was not written", recorder.output)
         report.conclude(summary, _in_words(summary))
     return 0
 
@@ -167,12 +173,13 @@ def _status_line(tally: _Tally, as_json: bool) -> Iterator[Any]:
 
 
 @contextmanager
-def _ended_like_ctrl_c() -> Iterator[None]:
-    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
+def _on(handler: Any, *signals: signal.Signals) -> Iterator[None]:
+    earlier = {number: signal.signal(number, handler) for number in signals}
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, earlier)
+        for number, before in earlier.items():
+            signal.signal(number, before)
 
 
 def _in_words(summary: dict[str, Any]) -> str:

@@ -7,6 +7,7 @@ import os
 import threading
 import time
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -72,7 +73,8 @@ def open_feed(
         return feed
     masks = [Exclusion(name, given[name]) for name in ("mask", "hidden") if given.get(name) is not None]
     ignore = {file for mask in masks for file in mask.files}
-    return follow(Folder(*place, ignore, stop, idle=seconds, live=live), given, live=live)
+    folder = Folder(*place, ignore, stop, idle=seconds, live=live)
+    return replace(follow(folder, given, live=live), newest=None if live else folder.newest)
 
 
 def _seconds(idle: str | None) -> float:

@@ -1,7 +1,7 @@
 """A source that is ready to stream, and how its pairs go to a server and come back with their names."""
 
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -54,6 +54,8 @@ class Feed:
     job: Job  # of the recording, or of a camera's first frames
     takes: Iterator[Take]
     origin: dict[str, Any]
+    has_holes: bool = False  # whether two frames with neighbouring numbers can be sent that are not to be paired
+    newest: Callable[[], str] | None = None  # names the last frame that has come, where those that wait are kept
     _sent: deque[_Sent] = field(default_factory=deque)
 
     def answers(self, client: "Client", *, live: bool, name: str) -> Iterator[tuple[Answer, tuple[str, str]]]:
@@ -63,17 +65,13 @@ class Feed:
         options = {option: getattr(job.options, option) for option in job.options.model_fields_set - {"range", *moving}}
         options["pairing"] = "consecutive" if job.recording.pairing == "consecutive" else "double"
         # Where each frame is in two pairs, it is sent once.
-        chained = options["pairing"] == "consecutive" and not (moving or job.options.skip or self.has_stride)
+        chained = options["pairing"] == "consecutive" and not (moving or job.options.skip or self.has_holes)
         for answer in client.stream(self._shots(chained), live=live, name=name, still=job.find_background(), **options):
             skipped = list(answer.skipped)
             while (sent := self._sent.popleft()).sequence < answer.sequence:
                 skipped += sent.skipped
             skipped = sorted(skipped + list(sent.skipped))
             yield replace(answer, failure=sent.fault or answer.failure, skipped=tuple(skipped)), sent.frames
-
-    @property
-    def has_stride(self) -> bool:
-        return (self.job.recording.chosen_by["range"] or (0, 0, 1))[2] > 1
 
     def _shots(self, chained: bool) -> Iterator[Shot]:
         """What cannot be read goes as a blank frame, so that its pair is answered, and fails, in its turn."""

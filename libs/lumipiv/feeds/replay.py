@@ -24,8 +24,14 @@ def replay(job: Job, stop: threading.Event, *, speed: float, loop: bool, live: b
     times = _times(job)
     if math.isnan(times[0, 0]) and math.isfinite(speed):
         needed = "dt" if job.recording.pairing == "consecutive" else "rate"
-        log.info("with no %s, the recording's rate is unknown. It goes as fast as the server takes it", needed)
-    return Feed(job, _takes(job, times, stop, speed, loop, live), job.recording.frames.origin())
+        pace = "it can be read" if live else "the server takes it"
+        log.info("with no %s, the recording's rate is unknown. It goes as fast as %s", needed, pace)
+    takes = _takes(job, times, stop, speed, loop, live)
+    return Feed(job, takes, job.recording.frames.origin(), has_holes=loop or live or has_stride(job))
+
+
+def has_stride(job: Job) -> bool:
+    return (job.recording.chosen_by["range"] or (0, 0, 1))[2] > 1
 
 
 def _times(job: Job) -> np.ndarray:
