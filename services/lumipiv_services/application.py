@@ -1,7 +1,7 @@
 """The Ray Serve application: each chosen service with its resources, behind the gateway."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import ray
 from ray import serve
@@ -9,70 +9,98 @@ from ray import serve
 from lumipiv.errors import LumipivError
 from lumipiv.kernels.devices import gpu_count
 from lumipiv_services.config import Config, Replicas
+from lumipiv_services.flow import FlowReplica
 from lumipiv_services.gateway.server import DRAIN_SECONDS, Gateway
 from lumipiv_services.inference import Inference
 from lumipiv_services.jobs.keeper import Keeper
 
 MOST_REPLICAS_A_NODE = 4  # by default. Each holds about 400 MB, so larger machines get more threads
+MANY = 1000  # calls at once, where they are quick
 _USUAL: dict[str, Any] = {
     "health_check_period_s": 2,
     "graceful_shutdown_wait_loop_s": 0.1,
     "logging_config": {"enable_access_log": False, "log_level": "WARNING"},
-    "max_ongoing_requests": 1000,  # callers keep their own count
 }
+
+
+class Service(NamedTuple):
+    replica: type
+    fewest: int  # replicas, by default
+    scaling: dict[str, Any]
+    calls: int  # that Serve gives a replica at once
+
+
+_CALLED_DIRECTLY = {"policy": {"policy_function": "lumipiv_services.replica:replicas_wanted"}}
+SERVICES = {
+    "inference": Service(Inference, 2, _CALLED_DIRECTLY, MANY),
+    "flow": Service(FlowReplica, 0, {"target_ongoing_requests": 1}, 1),
+}
+
+
+class Size(NamedTuple):
+    cpus: float
+    gpus: float
+    threads: int
+    fewest: int
+    most: int
 
 
 def build(config: Config) -> serve.Application:
     """The gateway and the jobs stay on this node, which has the address, the roots and any local storage."""
     here = {"num_cpus": 0, "label_selector": {"ray.io/node-id": ray.get_runtime_context().get_node_id()}}
-    services: dict[str, serve.Application] = {}
-    limits = {"gateway": (1, 1), "jobs": (1, 1)}
-    if "inference" in config.services:
-        cpus, gpus, fewest, most = _sized(config.inference, may_grow=config.ray is not None)
-        limits["inference"] = fewest, most
-        services["inference"] = serve.deployment(
-            Inference,
-            name="inference",
-            ray_actor_options={"num_cpus": cpus, "num_gpus": gpus},
-            autoscaling_config={
-                "min_replicas": fewest,
-                "max_replicas": most,
-                "policy": {"policy_function": "lumipiv_services.replica:replicas_wanted"},
-                "metrics_interval_s": 2,
-                "look_back_period_s": 4,
-                "upscale_delay_s": 2,
-                "downscale_delay_s": config.inference.downscale_delay,
-            },
-            **_USUAL,
-        ).bind(cpus, config.inference.threads or _threads(cpus, config))
+    sizes = {name: _sized(name, config) for name in SERVICES if name in config.services}
+    # On a machine of our own the services take turns with it, so Ray must have room for all at once.
+    share = 1 if config.ray else 1 / max(len(sizes), 1)
+    services = {name: _deployment(name, getattr(config, name), size, share) for name, size in sizes.items()}
+    limits = {"gateway": (1, 1), "jobs": (1, 1)} | {name: (size.fewest, size.most) for name, size in sizes.items()}
     if "jobs" in config.services:
-        keeper = serve.deployment(Keeper, name="jobs", ray_actor_options=here, **_USUAL)
-        services["jobs"] = keeper.bind(config, dict(services), here)
+        keeper = serve.deployment(Keeper, name="jobs", ray_actor_options=here, max_ongoing_requests=MANY, **_USUAL)
+        running = config.jobs.running or max(2, sizes["flow"].most if "flow" in sizes else 0)
+        services["jobs"] = keeper.bind(config, dict(services), here, running)
     gateway = serve.deployment(
         Gateway, name="gateway", ray_actor_options=here, graceful_shutdown_timeout_s=DRAIN_SECONDS + 5, **_USUAL
     )
     return gateway.bind(config, services, limits)
 
 
-def _threads(cpus: float, config: Config) -> int:
-    """On a machine of our own, a lone pair is measured on the cores of the replicas that rest."""
-    ours = math.ceil(cpus)
-    return ours if config.ray else min(MOST_REPLICAS_A_NODE * ours, int(ray.cluster_resources()["CPU"]))
+def _deployment(name: str, given: Replicas, size: Size, share: float) -> serve.Application:
+    service = SERVICES[name]
+    return serve.deployment(
+        service.replica,
+        name=name,
+        ray_actor_options={"num_cpus": _rounded_down(size.cpus * share), "num_gpus": _rounded_down(size.gpus * share)},
+        max_ongoing_requests=service.calls,
+        autoscaling_config={
+            "min_replicas": size.fewest,
+            "max_replicas": size.most,
+            "metrics_interval_s": 2,
+            "look_back_period_s": 4,
+            "upscale_delay_s": 2,
+            "downscale_delay_s": given.downscale_delay,
+            **service.scaling,
+        },
+        **_USUAL,
+    ).bind(size.cpus, size.threads)
 
 
-def _sized(given: Replicas, *, may_grow: bool) -> tuple[float, float, int, int]:
-    """CPUs and GPUs for each replica, and the fewest and most replicas."""
-    cluster = ray.cluster_resources()
+def _rounded_down(amount: float) -> float:
+    return math.floor(amount * 1000 + 1e-6) / 1000
+
+
+def _sized(name: str, config: Config) -> Size:
+    given: Replicas = getattr(config, name)
+    cluster, is_ours = ray.cluster_resources(), config.ray is None
     smallest_node = min((cpus for node in ray.nodes() if (cpus := node["Resources"].get("CPU"))), default=1)
-    has_gpu = cluster.get("GPU") and (may_grow or gpu_count())  # here, we can tell whether the cuda extra is there
+    has_gpu = cluster.get("GPU") and (not is_ours or gpu_count())  # here, we can tell whether the cuda extra is there
     gpus = (0.5 if has_gpu else 0) if given.gpus is None else given.gpus
     cpus = given.cpus or (1 if gpus else math.ceil(smallest_node / MOST_REPLICAS_A_NODE))
     room = int(min(cluster.get("CPU", 0) / cpus, cluster.get("GPU", 0) / gpus if gpus else math.inf) + 1e-9)
     most = given.max_replicas or max(room, given.min_replicas or 1, 1)
-    fewest = min(2, most, max(room, 1)) if given.min_replicas is None else given.min_replicas
-    if room < max(fewest, 1) and not may_grow:
+    fewest = min(SERVICES[name].fewest, most, max(room, 1)) if given.min_replicas is None else given.min_replicas
+    if room < max(fewest, 1) and is_ours:
         raise LumipivError(
-            f"inference: {max(fewest, 1)} replicas of {cpus:g} CPUs and {gpus:g} GPUs do not fit on this machine, "
+            f"{name}: {max(fewest, 1)} replicas of {cpus:g} CPUs and {gpus:g} GPUs do not fit on this machine, "
             f"which has {cluster.get('CPU', 0):g} and {cluster.get('GPU', 0):g}"
         )
-    return cpus, gpus, fewest, most
+    # On a machine of our own, lone work is done on the cores of the replicas that rest.
+    return Size(cpus, gpus, given.threads or math.ceil(smallest_node if is_ours else cpus), fewest, most)

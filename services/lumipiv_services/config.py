@@ -15,7 +15,7 @@ from lumipiv.options import first_fault
 from lumipiv.wire.connection import DEFAULT_PORT, is_loopback, read_token
 from lumipiv.wording import suggestion
 
-ServiceName = Literal["inference", "jobs"]
+ServiceName = Literal["inference", "flow", "jobs"]
 _PATHS = "storage", "token_file", "cert", "key"
 
 
@@ -49,7 +49,7 @@ class Replicas(_Table):
 
 
 class JobLimits(_Table):
-    running: int = Field(default=2, ge=1)
+    running: int | None = Field(default=None, ge=1)
 
 
 class Config(_Table):
@@ -64,6 +64,7 @@ class Config(_Table):
     cert: Path | None = None
     key: Path | None = None
     inference: Replicas = Replicas()
+    flow: Replicas = Replicas()
     jobs: JobLimits = JobLimits()
 
     @field_validator("services", mode="before")
@@ -74,7 +75,7 @@ class Config(_Table):
         for name in names:
             if name not in get_args(ServiceName):
                 raise LumipivError(f"there is no service {name!r}. {suggestion(str(name), get_args(ServiceName))}")
-        return tuple(dict.fromkeys(names))
+        return tuple(dict.fromkeys([*names, *["jobs"] * ("flow" in names)]))  # a simulation is a job
 
     @field_validator("roots")
     @classmethod

@@ -7,10 +7,10 @@ import pytest
 import xarray as xr
 
 import lumipiv
-from lumipiv import LumipivError, simulation
+from lumipiv import LumipivError, simulation_run
 from lumipiv.flow.case import Case
+from lumipiv.flow.forces import summarise
 from lumipiv.flow.plan import plan_for
-from lumipiv.flow.wake import summarise
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SQUARE = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) / 2
@@ -47,10 +47,10 @@ def test_a_squares_wake_has_the_published_forces():
 
 def test_a_run_that_is_cut_short_carries_on_to_the_same_file(tmp_path, monkeypatch):
     def interrupt(done, total):
-        if done == 3:
+        if done == 4:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(simulation, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(simulation_run, "LEG_SECONDS", 0)
     rig, options = square(100), {"settle": "1,5", "snapshots": 8}
     with pytest.raises(KeyboardInterrupt):
         lumipiv.simulate(rig, output=tmp_path / "flow.nc", progress=interrupt, **options)

@@ -19,7 +19,7 @@ QUERIES = [
     "lumipiv_measured_share_sum / lumipiv_measured_share_count > 0.5",
     "lumipiv_queued_pairs",
     'lumipiv_calls_total{method="SubmitJob", code="OK"} > 0',
-    'count(lumipiv_replicas{state="running"} > 0) == 3',
+    'count(lumipiv_replicas{state="running"} > 0) >= 3',
     'lumipiv_jobs{state="succeeded"} > 0',
     'count(ray_lumipiv_replica_pairs_total{deployment="inference", outcome="measured"} > 0) >= 2',  # spread out
     "ray_lumipiv_replica_busy_seconds_total > 0",

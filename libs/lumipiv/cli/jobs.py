@@ -9,15 +9,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import App, Parameter
 
 from lumipiv.cli.flags import with_options
-from lumipiv.cli.measure import in_words
 from lumipiv.cli.report import JsonFlag, Report
 from lumipiv.cli.server import USUAL, Where
+from lumipiv.cli.summaries import measured, simulated
 from lumipiv.wording import one_line
 
 if TYPE_CHECKING:
     from lumipiv.wire.jobs import JobRecord, Jobs
 
 app = App(name="jobs", help="Long work on a server: submit, watch, list, cancel, fetch and delete.")
+_UNITS, _IN_WORDS = {"measure": "pairs", "simulate": "D/U"}, {"measure": measured, "simulate": simulated}
 JobId = Annotated[str, Parameter(name="ID", help="The job's id, or enough of its start to tell it from the rest.")]
 OverwriteFlag = Annotated[bool, Parameter(help="Replace the output.")]
 
@@ -68,7 +69,7 @@ def list_jobs(*, at: Where = USUAL, as_json: JsonFlag = False) -> None:
 def watch(job: JobId, /, *, at: Where = USUAL, as_json: JsonFlag = False) -> None:
     """Show a job's progress until it ends. It fails unless the job succeeds."""
     with Report(as_json=as_json) as report, at.connect() as client:
-        ended = client.jobs.wait(job, report.progress)
+        ended = client.jobs.wait(job, report.counting(_UNITS[client.jobs.get(job).kind]))
         report.conclude(asdict(ended), _line(ended))
 
 
@@ -104,13 +105,19 @@ def delete(job: JobId, /, *, at: Where = USUAL, as_json: JsonFlag = False) -> No
         report.conclude({"deleted": whole_id}, f"deleted {whole_id}")
 
 
-def _fetch(jobs: "Jobs", job: str, output: str, overwrite: bool, report: Report) -> None:
-    path = jobs.fetch(job, output, overwrite=overwrite, progress=report.progress)
+def fetched(jobs: "Jobs", job: str, output: str, overwrite: bool, report: Report) -> dict[str, Any]:
+    """Waits for the result, downloads it, and returns the summary."""
+    path = jobs.fetch(job, output, overwrite=overwrite, progress=report.counting(_UNITS[jobs.get(job).kind]))
     ended = jobs.get(job)
-    summary = {"id": ended.id, **ended.summary, "output": str(path)}
+    summary = {"id": ended.id, "kind": ended.kind, **ended.summary, "output": str(path)}
     for notice in summary.pop("notices", []):
         logging.getLogger("lumipiv").warning("%s", notice)
-    report.conclude(summary, in_words(summary))
+    return summary
+
+
+def _fetch(jobs: "Jobs", job: str, output: str, overwrite: bool, report: Report) -> None:
+    summary = fetched(jobs, job, output, overwrite, report)
+    report.conclude(summary, _IN_WORDS[summary["kind"]](summary))
 
 
 def _line(job: "JobRecord") -> str:

@@ -10,9 +10,9 @@ from cyclopts import Parameter
 from lumipiv.cli.flags import with_options
 from lumipiv.cli.report import JsonFlag, Report
 from lumipiv.cli.server import SERVER, CaFlag, TokenFileFlag, connect
+from lumipiv.cli.summaries import measured
 from lumipiv.errors import LumipivError
 from lumipiv.options import check_options
-from lumipiv.wording import counted
 
 
 @with_options
@@ -45,7 +45,7 @@ def measure(
         target = named_after(inputs) if output is None else output
         summary = measure_into(inputs, options, target, overwrite=overwrite, progress=report.progress, client=client)
         summary["seconds"] = round(time.perf_counter() - started, 2)
-        report.conclude(summary, in_words(summary))
+        report.conclude(summary, measured(summary))
 
 
 def named_after(inputs: tuple[str, ...]) -> str:
@@ -55,14 +55,3 @@ def named_after(inputs: tuple[str, ...]) -> str:
         return f"{path.stem}.nc"
     folder = next(place for place in (path, *path.parents) if place.is_dir())
     return f"{folder.resolve().name or 'result'}.nc"
-
-
-def in_words(summary: dict[str, Any]) -> str:
-    failed = f" ({len(summary['failed'])} failed)" if summary["failed"] else ""
-    speed = summary["typical_speed"]
-    return (
-        f"wrote {summary['output']}: {counted(summary['pairs'], 'pair')}{failed}, "
-        f"{summary['vectors']['x']} x {summary['vectors']['y']} vectors, {summary['measured']:.0%} measured"
-        + ("" if speed is None else f", typical speed {speed:.3g} {summary['units']}")
-        + f", in {summary['seconds']:.1f} s on {summary['device']}"
-    )

@@ -4,7 +4,8 @@ import json
 import logging
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Annotated, Any, Self, TextIO
 
 from cyclopts import Parameter
@@ -75,6 +76,11 @@ class Report(logging.Handler):
         elif done in (1, total) or time.monotonic() - self._last_line > SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
             say(f"{done}/{total} {unit}", sys.stderr)
+
+    def counting(self, unit: str) -> Callable[[int, int], None]:
+        """The progress of the next piece of work."""
+        self._stop_bar()
+        return partial(self.progress, unit=unit)
 
     def conclude(self, summary: Mapping[str, Any], words: str) -> None:
         self._stop_bar()

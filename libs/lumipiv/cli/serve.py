@@ -16,7 +16,7 @@ def serve(
     ] = None,
     port: Annotated[int | None, Parameter(help="For gRPC. Default: 7450. With 0, free ones are chosen.")] = None,
     page_port: Annotated[int | None, Parameter(help="For the page and the metrics. Default: the next port.")] = None,
-    services: Annotated[str | None, Parameter(help="Which to run, with commas. Default: inference,jobs.")] = None,
+    services: Annotated[str | None, Parameter(help="Which to run, with commas. Default: all.")] = None,
     ray: Annotated[
         str | None, Parameter(help="The address of a Ray cluster that this machine is in. Default: start one.")
     ] = None,

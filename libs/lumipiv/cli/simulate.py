@@ -1,6 +1,5 @@
 """`lumipiv simulate`."""
 
-import time
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,21 +7,27 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from lumipiv.cli.flags import with_options
+from lumipiv.cli.jobs import fetched
 from lumipiv.cli.report import JsonFlag, Report
+from lumipiv.cli.server import SERVER, CaFlag, TokenFileFlag, connect
+from lumipiv.cli.summaries import simulated
+from lumipiv.errors import LumipivError
 from lumipiv.options import check_as
 from lumipiv.simulation_options import SimulationOptions
-from lumipiv.wording import counted
 
 
 @partial(with_options, model=SimulationOptions)
 def simulate(
-    rig: Annotated[str, Parameter(help="A rig.toml.")],
-    /,
-    *,
+    *rigs: Annotated[str, Parameter(name="RIG", help="A rig.toml, or several.")],
     output: Annotated[
-        str | None, Parameter(alias="-o", help="The NetCDF file to write. Default: the rig's name with .nc, here.")
+        str | None, Parameter(alias="-o", help="The NetCDF file for one rig. Default: each rig's name with .nc, here.")
     ] = None,
     overwrite: Annotated[bool, Parameter(help="Replace the output, or another run's unfinished work on it.")] = False,
+    server: Annotated[
+        str | None, Parameter(help="HOST:PORT of a server, whose workers then share the rigs.", group=SERVER)
+    ] = None,
+    token_file: TokenFileFlag = None,
+    ca: CaFlag = None,
     as_json: JsonFlag = False,
     **flags: Any,
 ) -> None:
@@ -30,21 +35,29 @@ def simulate(
 
     A run that was cut short carries on when the same command is given again.
     """
-    started = time.perf_counter()
     options = check_as(SimulationOptions, flags)
+    if not rigs or (output is not None and len(rigs) > 1):
+        raise LumipivError("name one rig, as in: lumipiv simulate rig.toml -o flow.nc; or several, without -o")
+    targets = [f"{Path(rig).stem}.nc" if output is None else output for rig in rigs]
+    if len(set(targets)) < len(targets):
+        raise LumipivError("two of the rigs have the same name, so their results would too")
+    from lumipiv.io.netcdf import SUFFIXES
+    from lumipiv.io.output import check_output
+    from lumipiv.rig import read_rig
     from lumipiv.simulation import simulate_into
 
+    for rig, target in zip(rigs, targets, strict=True):  # a mistake in the last should not wait for the first
+        read_rig(rig)
+        check_output(target, SUFFIXES, overwrite=overwrite)
     with Report(as_json=as_json) as report:
-        target = f"{Path(rig).stem}.nc" if output is None else output
-        progress = partial(report.progress, unit="D/U")
-        summary = simulate_into(rig, options, target, overwrite=overwrite, progress=progress)
-        summary["seconds"] = round(time.perf_counter() - started, 2)
-        report.conclude(summary, _in_words(summary))
-
-
-def _in_words(summary: dict[str, Any]) -> str:
-    strouhal = "no Strouhal number" if summary["strouhal"] is None else f"Strouhal number {summary['strouhal']:.3f}"
-    return (
-        f"wrote {summary['output']}: {counted(summary['snapshots'], 'snapshot')}, drag {summary['drag']:.3f}, "
-        f"rms lift {summary['lift_rms']:.3f}, {strouhal}, in {summary['seconds']:.1f} s on {summary['device']}"
-    )
+        if server is None:
+            summaries = [
+                simulate_into(rig, options, target, overwrite=overwrite, progress=report.counting("D/U"))
+                for rig, target in zip(rigs, targets, strict=True)
+            ]
+        else:
+            with connect(server, token_file, ca) as client:
+                jobs = zip(client.jobs.simulate(rigs, **flags), targets, strict=True)
+                summaries = [fetched(client.jobs, job.id, target, overwrite, report) for job, target in jobs]
+        words = "\n".join(map(simulated, summaries))
+        report.conclude(summaries[0] if len(rigs) == 1 else {"runs": summaries}, words)

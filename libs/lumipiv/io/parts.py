@@ -6,7 +6,7 @@ import zipfile
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -88,11 +88,10 @@ class Parts:
         draft.replace(draft.with_suffix(_PART))
 
     def load(self, name: int | str, only: Collection[str] = ()) -> dict[str, np.ndarray] | None:
-        """None if the part is absent, or fails its checksum, as it may after a power cut."""
         try:
-            with (self.folder / f"{name}{_PART}").open("rb") as file, np.load(file, allow_pickle=False) as arrays:
-                return {key: arrays[key] for key in only or arrays}
-        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+            with (self.folder / f"{name}{_PART}").open("rb") as file:
+                return read_arrays(file, only)
+        except OSError:
             return None
 
     def clear(self) -> None:
@@ -109,6 +108,15 @@ class Parts:
                 (self.folder / _LOCK).unlink()
                 self.folder.rmdir()
         self._lock.release()
+
+
+def read_arrays(file: BinaryIO, only: Collection[str] = ()) -> dict[str, np.ndarray] | None:
+    """None if the part fails its checksum, as it may after a power cut."""
+    try:
+        with np.load(file, allow_pickle=False) as arrays:
+            return {key: arrays[key] for key in only or arrays}
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+        return None
 
 
 def _is_ours(file: Path) -> bool:

@@ -31,15 +31,20 @@ def read_rig(source: str | os.PathLike[str] | Mapping[str, Any] | Rig) -> Rig:
     if isinstance(source, Rig):
         return source
     if isinstance(source, Mapping):
-        return _assemble(source, None)
+        return _assemble(source, None, Path())
     if not is_path(source):
         raise LumipivError(f"a rig is a TOML file or a mapping, not a {type(source).__name__}")
     with within(one_line(printable(os.fsdecode(source)))):
         try:
             path = absolute(source)
-            return _assemble(_parse(path), path)
+            return _assemble(_parse(path), path, path.parent)
         except OSError as error:
             raise LumipivError(f"cannot read it: {error.strerror}") from None
+
+
+def read_record(tables: Mapping[str, Any]) -> Rig:
+    """A rig from someone else, who may name none of this machine's files."""
+    return _assemble(tables, None, None)
 
 
 def _parse(path: Path) -> dict[str, Any]:
@@ -68,8 +73,8 @@ def _advice(line: str) -> str:
     return ". Write a file's path with /, or in single quotes" if "\\" in line else ""
 
 
-def _assemble(given: Mapping[str, Any], path: Path | None) -> Rig:
-    tables, folder = Table(given, _TABLES, _HOMES).values, path.parent if path else Path()
+def _assemble(given: Mapping[str, Any], path: Path | None, folder: Path | None) -> Rig:
+    tables = Table(given, _TABLES, _HOMES).values
     if not tables:
         raise LumipivError("it is empty. A rig has a [camera], a [stream] and at least one [[body]]")
     with within("camera"):

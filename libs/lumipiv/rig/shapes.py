@@ -50,7 +50,9 @@ class Shape:
 class Shapes:
     """All the tables called `name`, which is "body" or "shadow". Mask images are found from `folder`."""
 
-    def __init__(self, name: str, given: Any, camera: Camera, folder: Path, elsewhere: Mapping[str, str]) -> None:
+    def __init__(
+        self, name: str, given: Any, camera: Camera, folder: Path | None, elsewhere: Mapping[str, str]
+    ) -> None:
         self.shapes: list[Shape] = []
         self.record: list[dict[str, Any]] = []
         self.files: list[Path] = []
@@ -111,6 +113,8 @@ class Shapes:
         return corners[(corners != np.roll(corners, -1, axis=0)).any(axis=1)]  # no edge of length zero
 
     def _path(self, name: str) -> Path:
+        if self._folder is None:
+            raise LumipivError("a rig on a server names no files. Give the outline as a polygon")
         path = absolute(name if name.startswith("~") else self._folder / name.replace("\\", "/"))
         if not os.path.isfile(path):  # noqa: PTH113 (never raises)
             raise LumipivError(printable(f"there is no file {path}"))

@@ -41,3 +41,21 @@ class MeasureOptions(_message.Message):
     overlap: float
     median_threshold: float
     def __init__(self, dt: _Optional[str] = ..., scale: _Optional[str] = ..., rate: _Optional[str] = ..., pairing: _Optional[str] = ..., skip: _Optional[int] = ..., range: _Optional[str] = ..., region: _Optional[str] = ..., background: _Optional[bool] = ..., method: _Optional[str] = ..., preset: _Optional[str] = ..., windows: _Optional[_Iterable[int]] = ..., overlap: _Optional[float] = ..., median_threshold: _Optional[float] = ...) -> None: ...
+
+class SimulationOptions(_message.Message):
+    __slots__ = ("snapshots", "interval", "settle", "planes", "dimensions", "resolution", "seed")
+    SNAPSHOTS_FIELD_NUMBER: _ClassVar[int]
+    INTERVAL_FIELD_NUMBER: _ClassVar[int]
+    SETTLE_FIELD_NUMBER: _ClassVar[int]
+    PLANES_FIELD_NUMBER: _ClassVar[int]
+    DIMENSIONS_FIELD_NUMBER: _ClassVar[int]
+    RESOLUTION_FIELD_NUMBER: _ClassVar[int]
+    SEED_FIELD_NUMBER: _ClassVar[int]
+    snapshots: int
+    interval: float
+    settle: float
+    planes: int
+    dimensions: int
+    resolution: int
+    seed: int
+    def __init__(self, snapshots: _Optional[int] = ..., interval: _Optional[float] = ..., settle: _Optional[float] = ..., planes: _Optional[int] = ..., dimensions: _Optional[int] = ..., resolution: _Optional[int] = ..., seed: _Optional[int] = ...) -> None: ...

@@ -62,6 +62,14 @@ class MeasureJob(_message.Message):
     hidden: _containers.RepeatedScalarFieldContainer[str]
     def __init__(self, inputs: _Optional[_Iterable[str]] = ..., options: _Optional[_Union[_common_pb2.MeasureOptions, _Mapping]] = ..., mask: _Optional[_Iterable[str]] = ..., hidden: _Optional[_Iterable[str]] = ...) -> None: ...
 
+class SimulateJob(_message.Message):
+    __slots__ = ("rig_json", "options")
+    RIG_JSON_FIELD_NUMBER: _ClassVar[int]
+    OPTIONS_FIELD_NUMBER: _ClassVar[int]
+    rig_json: str
+    options: _common_pb2.SimulationOptions
+    def __init__(self, rig_json: _Optional[str] = ..., options: _Optional[_Union[_common_pb2.SimulationOptions, _Mapping]] = ...) -> None: ...
+
 class File(_message.Message):
     __slots__ = ("path", "sha256")
     PATH_FIELD_NUMBER: _ClassVar[int]
@@ -95,14 +103,16 @@ class UploadFileResponse(_message.Message):
     def __init__(self) -> None: ...
 
 class SubmitJobRequest(_message.Message):
-    __slots__ = ("name", "files", "measure")
+    __slots__ = ("name", "files", "measure", "simulate")
     NAME_FIELD_NUMBER: _ClassVar[int]
     FILES_FIELD_NUMBER: _ClassVar[int]
     MEASURE_FIELD_NUMBER: _ClassVar[int]
+    SIMULATE_FIELD_NUMBER: _ClassVar[int]
     name: str
     files: _containers.RepeatedCompositeFieldContainer[File]
     measure: MeasureJob
-    def __init__(self, name: _Optional[str] = ..., files: _Optional[_Iterable[_Union[File, _Mapping]]] = ..., measure: _Optional[_Union[MeasureJob, _Mapping]] = ...) -> None: ...
+    simulate: SimulateJob
+    def __init__(self, name: _Optional[str] = ..., files: _Optional[_Iterable[_Union[File, _Mapping]]] = ..., measure: _Optional[_Union[MeasureJob, _Mapping]] = ..., simulate: _Optional[_Union[SimulateJob, _Mapping]] = ...) -> None: ...
 
 class SubmitJobResponse(_message.Message):
     __slots__ = ("job",)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from pydantic import BaseModel
 
 from lumipiv.errors import LumipivError
 from lumipiv.io.images import check_size
@@ -22,11 +23,17 @@ LAST_SEQUENCE = 2**63 - 1
 _PIXEL_TYPES = np.uint8, np.uint16, np.float32
 
 
+def set_options(options: BaseModel) -> dict[str, Any]:
+    """Those that a server is told."""
+    given = {name: value for name, value in options if name in options.model_fields_set}
+    if given.pop("device", "auto") != "auto":
+        raise LumipivError("device: the server chooses where it works. Leave device out")
+    return given
+
+
 def options_message(options: Options) -> common_pb2.MeasureOptions:
     """Those that were set, but for the masks."""
-    given = {name: value for name, value in options.record().items() if name in options.model_fields_set}
-    if given.pop("device", "auto") != "auto":
-        raise LumipivError("device: the server chooses where it measures. Leave device out")
+    given = {name: value for name, value in set_options(options).items() if name not in EXCLUSIONS}
     if options.range:
         given["range"] = ":".join("" if part is None else str(part) for part in options.range)
     if options.region:
@@ -34,7 +41,7 @@ def options_message(options: Options) -> common_pb2.MeasureOptions:
     return common_pb2.MeasureOptions(**given)
 
 
-def given_options(message: common_pb2.MeasureOptions) -> dict[str, Any]:
+def given_options(message: Any) -> dict[str, Any]:
     if message.ByteSize() > 2000:
         raise LumipivError("the options are longer than 2,000 bytes")
     return {field.name: list(value) if field.is_repeated else value for field, value in message.ListFields()}

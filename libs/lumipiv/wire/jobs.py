@@ -12,13 +12,17 @@ import grpc
 from lumipiv.errors import LumipivError
 from lumipiv.io.netcdf import SUFFIXES
 from lumipiv.io.output import check_output, drafting
-from lumipiv.options import check_options
-from lumipiv.v1 import jobs_pb2
+from lumipiv.io.sources import is_path
+from lumipiv.options import check_as, check_options
+from lumipiv.rig import read_rig
+from lumipiv.simulation_options import SimulationOptions
+from lumipiv.v1 import flow_pb2, jobs_pb2
+from lumipiv.v1.flow_pb2_grpc import FlowServiceStub
 from lumipiv.v1.jobs_pb2_grpc import JobServiceStub
 from lumipiv.wire.connection import Connection
-from lumipiv.wire.inference import EXCLUSIONS, options_message
+from lumipiv.wire.inference import EXCLUSIONS, options_message, set_options
 from lumipiv.wire.uploads import Uploads
-from lumipiv.wording import one_line
+from lumipiv.wording import one_line, printable
 
 ENDED = jobs_pb2.JOB_STATE_SUCCEEDED, jobs_pb2.JOB_STATE_FAILED, jobs_pb2.JOB_STATE_CANCELLED
 Progress = Callable[[int, int], None]
@@ -68,6 +72,17 @@ class Jobs:
             measure=jobs_pb2.MeasureJob(inputs=inputs, options=checked, **exclusions),
         )
         return JobRecord.read(self._connection.call(self._stub.SubmitJob, request).job)
+
+    def simulate(self, rigs: Any, **options: Any) -> list[JobRecord]:
+        """Queues a simulation of each rig, with the options of `simulate`. It is safe to repeat."""
+        told = set_options(check_as(SimulationOptions, options))
+        request = flow_pb2.SimulateRequest()
+        for given in rigs if isinstance(rigs, list | tuple) else [rigs]:
+            rig = read_rig(given)
+            name = printable(Path(given).stem) if is_path(given) else f"Re {rig.reynolds:.4g}"
+            request.runs.add(name=name[:200], simulate={"rig_json": json.dumps(rig.record()), "options": told})
+        response = self._connection.call(FlowServiceStub(self._connection.channel).Simulate, request)
+        return [JobRecord.read(job) for job in response.jobs]
 
     def get(self, job: JobRecord | str) -> JobRecord:
         return JobRecord.read(self._connection.call(self._stub.GetJob, jobs_pb2.GetJobRequest(id=_id(job))).job)

@@ -14,6 +14,7 @@ from grpc_health.v1.health_pb2 import HealthCheckResponse
 from grpc_reflection.v1alpha import reflection
 from ray.serve.handle import DeploymentHandle
 
+from lumipiv.v1.flow_pb2_grpc import add_FlowServiceServicer_to_server
 from lumipiv.v1.inference_pb2_grpc import add_InferenceServiceServicer_to_server
 from lumipiv.v1.jobs_pb2_grpc import add_JobServiceServicer_to_server
 from lumipiv.wire.connection import address
@@ -24,6 +25,7 @@ from lumipiv_services.dispatch.handles import call, deployments
 from lumipiv_services.dispatch.pool import pools
 from lumipiv_services.gateway.board import Board
 from lumipiv_services.gateway.calls import Interceptor
+from lumipiv_services.gateway.flow import FlowServicer
 from lumipiv_services.gateway.inference import InferenceServicer
 from lumipiv_services.gateway.jobs import JobServicer
 from lumipiv_services.gateway.metrics import Metrics
@@ -36,7 +38,11 @@ log = logging.getLogger("ray.serve")
 DRAIN_SECONDS = 20
 LOOK_IN_MOTION, LOOK_AT_REST = 1, 5  # seconds between looks, each of which delays a pair by some milliseconds
 MOST_CALLS = 1000
-GRPC_NAMES = {"inference": "lumipiv.v1.InferenceService", "jobs": "lumipiv.v1.JobService"}
+GRPC_NAMES = {
+    "inference": "lumipiv.v1.InferenceService",
+    "flow": "lumipiv.v1.FlowService",
+    "jobs": "lumipiv.v1.JobService",
+}
 GRPC_SETTINGS = {
     "grpc.max_receive_message_length": MOST_MESSAGE_BYTES,
     "grpc.compression_enabled_algorithms_bitset": 1,  # none: a small message must not grow
@@ -103,6 +109,8 @@ class Gateway:
             )
         if keeper := self._handles.get("jobs"):
             add_JobServiceServicer_to_server(JobServicer(keeper, Storage(config.storage), self._draining), server)
+        if "flow" in self._handles:
+            add_FlowServiceServicer_to_server(FlowServicer(self._handles["jobs"]), server)
         health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
         names = [*(GRPC_NAMES[name] for name in self._handles), health.SERVICE_NAME, reflection.SERVICE_NAME]
         reflection.enable_server_reflection(names, server)

@@ -5,7 +5,7 @@ import hashlib
 import logging
 import shutil
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import ray
@@ -35,7 +35,7 @@ SHOWN = 20  # jobs on the page
 
 class Keeper:
     async def __init__(  # type: ignore[misc]
-        self, config: Config, handles: Mapping[str, DeploymentHandle], placement: dict[str, Any]
+        self, config: Config, handles: Mapping[str, DeploymentHandle], placement: dict[str, Any], running: int
     ) -> None:
         settle_in()
         self._config, self._handles, self._runner = config, handles, ray.remote(**placement)(Runner)
@@ -43,7 +43,7 @@ class Keeper:
         self._records = Records(self._storage)
         self._jobs = {job.id: job for job in sorted(self._records.all(), key=_place)}  # the oldest first
         self._tasks: dict[str, asyncio.Task[None]] = {}
-        self._slots = asyncio.Semaphore(config.jobs.running)
+        self._slots = asyncio.Semaphore(running)
         self._changing = asyncio.Lock()
         self._ended = metrics.Counter("lumipiv_jobs_ended", "Jobs that have ended.", ("state",))
         for job in self._jobs.values():
@@ -52,7 +52,20 @@ class Keeper:
                 self._start(job)
 
     async def submit(self, request: pb.SubmitJobRequest) -> pb.Job:
-        job_id, files_now = await asyncio.to_thread(self._identify, request)
+        return await self._queue(request, *await asyncio.to_thread(self._identify, request))
+
+    async def submit_all(self, requests: Sequence[pb.SubmitJobRequest]) -> list[pb.Job]:
+        """Checks them all before it queues any."""
+        checked = []
+        for number, request in enumerate(requests, 1):
+            try:
+                checked.append((request, *await asyncio.to_thread(self._identify, request)))
+            except LumipivError as error:
+                code = getattr(error, "code", Code.INVALID_ARGUMENT)
+                raise Refusal(f"{request.name[:200] or f'run {number}'}: {error}", code) from None
+        return [await self._queue(*each) for each in checked]
+
+    async def _queue(self, request: pb.SubmitJobRequest, job_id: str, files_now: str) -> pb.Job:
         async with self._changing:
             if job_id in self._jobs:
                 stands = await asyncio.to_thread(self._stands, self._jobs[job_id])

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ray.serve.handle import DeploymentHandle
+
 from lumipiv.series import Progress
 from lumipiv.wire.uploads import ON_SERVER
 from lumipiv_services.dispatch.pool import Pool
@@ -22,6 +24,7 @@ class Bench:
     uploads: Path
     output: Path  # the local file to write
     roots: Sequence[Path]
+    handles: Mapping[str, DeploymentHandle]
     pools: Mapping[str, Pool]
     loop: asyncio.AbstractEventLoop  # the pools'. The job itself has another thread
     progress: Progress

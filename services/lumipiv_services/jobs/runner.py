@@ -21,10 +21,11 @@ from lumipiv_services.jobs.files import fingerprint, lay_out
 from lumipiv_services.jobs.kinds import Bench
 from lumipiv_services.jobs.measure import MEASURE
 from lumipiv_services.jobs.records import Records, parts_name, result_name
+from lumipiv_services.jobs.simulate import SIMULATE
 from lumipiv_services.jobs.storage import Storage
 from lumipiv_services.worker import settle_in
 
-KINDS = {"measure": MEASURE}  # by their names in SubmitJobRequest
+KINDS = {"measure": MEASURE, "simulate": SIMULATE}  # by their names in SubmitJobRequest
 MOST_NOTICES = 100
 LOOK_EVERY = 2  # seconds, for replicas that have come or gone
 
@@ -46,6 +47,7 @@ class Runner:
             uploads=room.resolve() / "uploads",
             output=room / "result",
             roots=config.roots,
+            handles=handles,
             pools=pools(handles),
             loop=asyncio.get_running_loop(),
             progress=lambda *progress: setattr(self, "_progress", progress),
