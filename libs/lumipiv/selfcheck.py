@@ -9,7 +9,6 @@ import numpy as np
 
 from lumipiv.flow.case import Case
 from lumipiv.flow.mesh import mesh_for
-from lumipiv.flow.plan import Plan
 from lumipiv.flow.wake import Wake
 from lumipiv.imaging import flows
 from lumipiv.imaging.camera import photograph
@@ -57,10 +56,10 @@ def _planar(frames: np.ndarray, mask: np.ndarray, settings: Settings, device: st
 def _wake(resolution: int, device: str) -> np.ndarray:
     case = Case((np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) / 2,), 300, (-1.5, 5.5, -3, 3))
     with using(device):
-        wake = Wake(Workspace(device), case, Plan(resolution, 3, mesh_for(case, resolution, 3)), 4)
+        wake = Wake(Workspace(device), case, mesh_for(case, resolution, 3))
         wake.start(0)
         wake.advance(0, FLOW_TIME)
-        return wake.snapshot()
+        return wake.solver.velocity()
 
 
 def checks(shape: tuple[int, int], pairs: int, device: str) -> Iterator[Check]:
