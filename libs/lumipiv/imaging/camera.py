@@ -3,7 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage, special
+from scipy import ndimage
+
+from lumipiv.imaging.spots import paint
+from lumipiv.kernels.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -25,20 +28,9 @@ class Camera:
 
 def render(shape: tuple[int, int], centres: np.ndarray, peaks: np.ndarray, diameters: np.ndarray) -> np.ndarray:
     """Gaussian spots at `centres`, (2, N) as column and row, integrated over each pixel."""
-    reach = int(diameters.max(initial=0)) + 1
-    sigma = diameters[:, None] / 4
-    nearest = np.rint(centres).astype(int)
-    edges = (nearest - centres)[..., None] + np.arange(-reach - 0.5, reach + 1)
-    across, down = np.diff(special.ndtr(edges / sigma)) * sigma * np.sqrt(2 * np.pi)
-    # Spots that are wholly out of view land in a margin that is cut off.
-    margin = 2 * reach + 1
-    canvas = np.zeros((shape[0] + 2 * margin, shape[1] + 2 * margin))
-    left, top = (np.clip(nearest[axis], -reach - 1, shape[1 - axis] + reach) + margin - reach for axis in (0, 1))
-    offsets = np.arange(2 * reach + 1)
-    for line in offsets:
-        pixels = ((top + line) * canvas.shape[1] + left)[:, None] + offsets
-        np.add.at(canvas.ravel(), pixels.ravel(), ((peaks * down[:, line])[:, None] * across).ravel())
-    return canvas[margin:-margin, margin:-margin]
+    spots = np.ascontiguousarray(np.stack([*centres, peaks, diameters], axis=1)[None], np.float32)
+    images = np.empty((1, *shape), np.float32)
+    return paint(Workspace("cpu"), spots, images, diameters.max(initial=0), tails=5.5)[0].astype(float)
 
 
 def photograph(

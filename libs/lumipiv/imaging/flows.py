@@ -1,6 +1,7 @@
 """Exact displacement fields, (2, H, W) in pixels and image axes: along columns, then along rows."""
 
 import numpy as np
+from scipy import special
 
 Shape = tuple[int, int]
 
@@ -53,3 +54,16 @@ def past_cylinder(shape: Shape, column: float, row: float, radius: float, speed:
     outside = abs(place) > radius
     conjugate = speed * (1 - radius**2 / np.where(outside, place, radius) ** 2)
     return np.array([conjugate.real, -conjugate.imag])
+
+
+def vortex_ring(x: np.ndarray, y: np.ndarray, z: np.ndarray, radius: float, core: float) -> np.ndarray:
+    """Velocity, (3, ...), at any places in space, of a ring of unit circulation that blows along +x through the origin.
+
+    It is Biot and Savart's law with Rosenhead's smooth core, so it has no divergence.
+    """
+    off_axis, along = np.maximum(np.hypot(y, z), 1e-4 * radius), x**2 + core**2
+    far, near = (off_axis + radius) ** 2 + along, (off_axis - radius) ** 2 + along
+    first, second = special.ellipk(1 - near / far), special.ellipe(1 - near / far)
+    axial = first + (radius**2 - off_axis**2 - along) / near * second
+    outward = x / off_axis**2 * ((radius**2 + off_axis**2 + along) / near * second - first)
+    return np.array([axial, outward * y, outward * z]) / (2 * np.pi * np.sqrt(far))

@@ -1,0 +1,226 @@
+"""Particle images with their truth: the public `synthesize`, and the `Studio` that makes its samples."""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+
+from lumipiv.errors import LumipivError
+from lumipiv.imaging import histogram
+from lumipiv.imaging.camera import Camera
+from lumipiv.imaging.chance import keys_for
+from lumipiv.imaging.film import Film
+from lumipiv.imaging.lighting import Beam, glare_on
+from lumipiv.imaging.spots import LARGEST_DIAMETER
+from lumipiv.io import images
+from lumipiv.io.frames import FileFrames
+from lumipiv.io.polygons import paint
+from lumipiv.io.sources import absolute, image_files, is_path
+from lumipiv.kernels.devices import choose_device
+from lumipiv.kernels.workspace import borrow
+from lumipiv.options import check_options
+from lumipiv.results import Grid
+from lumipiv.scenes import filled, scene_for
+from lumipiv.synthesis_options import LAST_INDEX, LONGEST_STEP, SynthesisOptions, angle_of
+from lumipiv.wording import printable
+
+MOST_SPOTS, MOST_VALUES = 2**25, 2**27  # in one sample
+MOST_BYTES = 2**31  # in one call
+BATCH_VALUES = {"cpu": 2**21, "cuda": 2**27}  # worked on at once: a CPU's cache, or enough to occupy a GPU
+
+
+class Studio:
+    """Makes samples of one flow. Each depends only on what is given here and on its index.
+
+    `flow`, `rig` and `like` are as for `synthesize`.
+    """
+
+    def __init__(self, flow: Any, options: SynthesisOptions, *, rig: Any = None, like: Any = None) -> None:
+        self.options, self.device = options, choose_device(options.device)
+        self.scene = scene_for(flow, options, rig)
+        self._wanted = None if like is None else _grey_values(like)
+        self.like_moments = None if self._wanted is None else histogram.moments(self._wanted)
+        self.film = self._film()
+        self.grid = _grid(options, self.film.shape)
+        self._values = self._check_size()
+        self.mask, self.shadow, self._lamp = self._lighting()
+        if self._wanted is not None and (self.mask | self.shadow).all():
+            raise LumipivError("the bodies and the shadow cover the whole view, so there is no histogram to match")
+        self._masked, self._hidden = (self._on_grid(region) for region in (self.mask, self.shadow))
+        self._hidden &= ~self._masked
+        self.sources = {
+            "flow": self.scene.origin,
+            "rig": self.scene.rig and self.scene.rig.record(),
+            "like": None if like is None else printable(absolute(like)) if is_path(like) else "array",
+        }
+        truth = (*[self.film.intervals] * (options.frames > 2), *self.grid.shape)
+        self.layout: dict[str, tuple[tuple[int, ...], Any]] = {
+            "frames": (
+                (self.film.images, *self.film.shape),
+                self.film.dtype if self._wanted is None else self._wanted.dtype,
+            ),
+            **dict.fromkeys("uvw", (truth, np.float32)),
+            "hidden": (self.grid.shape, np.uint8),
+            **dict.fromkeys(self.scene.labels, ((), np.int64)),
+            **({} if like is None else dict.fromkeys(("moments_before", "moments"), ((4,), np.float64))),
+        }
+        self.sample_bytes = sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in self.layout.values())
+
+    def samples(self, start: int, count: int) -> dict[str, np.ndarray]:
+        """Samples `start` to `start + count - 1`, along the first axis of each array.
+
+        `frames` is (count, images, H, W). `u`, `v` and `w` are on `grid`, NaN in bodies: (count, y, x), or
+        (count, frames - 1, y, x) for sequences. `hidden` is 1 on `grid` in the shadow. A stored flow adds `snapshot` and
+        `plane`, and `like` adds `moments_before` and `moments`.
+        """
+        check_span(start, count)
+        if count > max(1, MOST_BYTES // self.sample_bytes):
+            raise LumipivError(
+                f"{count} samples are over the limit of {MOST_BYTES >> 30} GB at once. Ask for fewer, or give an output"
+            )
+        batch = {name: np.empty((count, *shape), dtype) for name, (shape, dtype) in self.layout.items()}
+        batch["hidden"][:] = self._hidden
+        most = max(1, BATCH_VALUES[self.device.partition(":")[0]] // self._values)
+        for at in range(0, count, most):
+            part = {name: values[at : at + most] for name, values in batch.items()}
+            self._fill(part, range(start + at, start + min(at + most, count)))
+        return batch
+
+    def _fill(self, batch: dict[str, np.ndarray], indices: range) -> None:
+        film, scene, keys = self.film, self.scene, keys_for(self.options.seed, indices)
+        fields = np.empty((len(indices), film.intervals, 3, *scene.nodes), np.float32)
+        for n, index in enumerate(indices):
+            fields[n], labels = scene.field(index, np.random.default_rng(keys[n]))
+            for name, value in zip(scene.labels, labels, strict=True):
+                batch[name][n] = value
+        with borrow(self.device, (id(self), film, len(indices))) as work:
+            known = field = work.upload(fields)
+            if not np.isfinite(fields).all():
+                field = work.upload(np.array([filled(one) for one in fields], order="C"))
+            keys = work.upload(keys)
+            frames = work.download(film.record(work, film.follow(work, field, scene.placing, keys), self._lamp, keys))
+            truth = work.download(film.truth(work, known, scene.placing, self.options.spacing))
+        pace = 1 / self.grid.in_pixels(np.ones(1, np.float32))
+        for part, (name, sign) in enumerate(zip("uvw", (1, -1, 1), strict=True)):
+            np.multiply(self.grid.upright(truth[:, :, part]).reshape(batch[name].shape), sign * pace, out=batch[name])
+            if scene.rig:
+                np.copyto(batch[name], np.nan, where=self._masked)
+        if self._wanted is None:
+            batch["frames"][:] = frames
+        else:
+            self._match(batch, frames, self._wanted)
+
+    def _match(self, batch: dict[str, np.ndarray], frames: np.ndarray, wanted: np.ndarray) -> None:
+        lit = ~(self.mask | self.shadow)
+        for n, sample in enumerate(frames):
+            batch["frames"][n] = [histogram.match(image, lit, wanted) for image in sample]
+            batch["moments_before"][n] = histogram.moments(sample[:, lit])
+            batch["moments"][n] = histogram.moments(batch["frames"][n][:, lit])
+        if self.options.recipe == "paper":
+            batch["frames"] *= lit
+
+    def _film(self) -> Film:
+        options, scene, rig = self.options, self.scene, self.scene.rig
+        optics = {field.name: getattr(options, field.name) for field in dataclasses.fields(Camera)}
+        optics["gain"] = options.gain or (2 ** (options.bits - 1) if options.bits else 1)
+        if self._wanted is not None:
+            optics["bits"] = 0  # rounding first would leave gaps in the matched histogram
+        own_exposure = rig.exposure / rig.dt if rig and rig.exposure and rig.dt else 0
+        return Film(
+            scene.shape,
+            Camera(**optics),
+            scene.fastest,
+            scene.fastest_through,
+            frames=options.frames,
+            exposure=own_exposure if options.exposure is None else options.exposure,
+            summed=options.summed,
+            sheet=options.sheet,
+            flat=options.profile == "flat",
+            integrate=options.integrate,
+        )
+
+    def _check_size(self) -> int:
+        """Returns how many values are worked on for a sample."""
+        film = self.film
+        values = film.images * math.prod(film.shape)
+        values += 3 * film.intervals * (math.prod(self.scene.nodes) + math.prod(self.grid.shape))
+        for size, limit, what, advice in (
+            (film.largest, LARGEST_DIAMETER, "px across its largest particle", "diameter or size_spread"),
+            (int(self.scene.step), LONGEST_STEP, "px between frames", "step"),
+            (values, MOST_VALUES, "pixels and velocities", "frames, columns or rows"),
+            (film.spots, MOST_SPOTS, "spots", "density, exposure, frames, columns or rows"),
+            (int(film.spots * film.largest**2), 256 * MOST_SPOTS, "pixels under its spots", "density or diameter"),
+        ):
+            if size > limit:
+                raise LumipivError(
+                    f"a sample would have {size:,.0f} {what}, and the limit is {limit:,}. Lower {advice}"
+                )
+        return values + 8 * film.spots
+
+    def _lighting(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The bodies and the shadow, (H, W), and the lamp that `Film.record` takes."""
+        options, rig, shape = self.options, self.scene.rig, self.film.shape
+        mask, shadow = np.zeros((2, *shape), bool)
+        lamp = np.zeros((2, *shape), np.float32)
+        if not rig and (options.glare or options.shadow in ("rig", "cast")):
+            raise LumipivError("glare and shadows come from bodies, so they need a rig")
+        beam = Beam(shape, angle_of(options.light)) if rig or options.uneven else None
+        if rig and beam:
+            zoom = shape[1] / rig.shape[1]
+            bodies = [(body.outline + 0.5) * zoom - 0.5 for body in rig.bodies]
+            for outline in bodies:
+                paint(mask, outline, True)
+            if options.shadow == "cast" or (options.shadow == "auto" and not rig.shadows):
+                shadow = beam.beyond(bodies) > 0
+            elif options.shadow != "none":
+                for drawn in rig.shadows:
+                    paint(shadow, (drawn.outline + 0.5) * zoom - 0.5, not drawn.lit)
+            if options.glare:
+                lamp[1] = options.glare * glare_on(beam.beyond(bodies))
+        lamp[0] = ~(mask | shadow)
+        if beam and options.uneven:
+            lamp[0] *= 1 - options.uneven * beam.dimming(np.random.default_rng(options.seed))
+        return mask, shadow & ~mask, lamp
+
+    def _on_grid(self, region: np.ndarray) -> np.ndarray:
+        """Whether the region has a pixel that touches each vector's place, as `measure` judges it."""
+        spacing, (rows, columns) = self.options.spacing, self.grid.shape
+        squares = region[: rows * spacing, : columns * spacing].reshape(rows, spacing, columns, spacing)
+        middle = slice((spacing - 1) // 2, spacing // 2 + 1)
+        return self.grid.upright(np.logical_or.reduce(squares[:, middle, :, middle], axis=(1, 3)))
+
+
+def check_span(start: Any, count: Any) -> None:
+    for name, value, least in ("start", start, 0), ("count", count, 1):
+        if not isinstance(value, int | np.integer) or not least <= value < LAST_INDEX:
+            raise LumipivError(f"{name} must be a whole number from {least} to below 2^62, not {value!r}")
+
+
+def _grid(options: SynthesisOptions, shape: tuple[int, int]) -> Grid:
+    """`measure`'s grid, at any spacing."""
+    grid = Grid(check_options({"dt": options.dt, "scale": options.scale}), shape)
+    pixel, spacing = grid.attrs({}, {}, "")["pixel_size"], options.spacing
+    rows, columns = (np.arange(side // spacing) * spacing + (spacing - 1) / 2 for side in shape)
+    grid.x, grid.y, grid.shape = columns * pixel, (shape[0] - 1 - rows[::-1]) * pixel, (len(rows), len(columns))
+    return grid
+
+
+def _grey_values(like: Any) -> np.ndarray:
+    """An image's, sorted, as uint8, uint16 or float32."""
+    try:
+        with images.reading(like if is_path(like) else "the array"):
+            if is_path(like):
+                path = image_files([like])[0]
+                like = FileFrames([path], [1]).read(0)
+            pixels = np.asarray(like)
+            if pixels.ndim not in (2, 3) or pixels.dtype.kind not in "fiu" or not pixels.size:
+                raise LumipivError("give an image's path, or an (H, W) array of numbers")
+            images.check_size(pixels.shape)
+            values = np.sort(images.grey(pixels), axis=None, kind="stable")
+        values = values if values.dtype in (np.uint8, np.uint16) else values.astype(np.float32)
+        if not np.isfinite(values).all() or values[0] == values[-1]:
+            raise LumipivError("its grey values must be finite, and not all the same")
+    except LumipivError as error:
+        raise LumipivError(f"like: {error}") from None
+    return values
