@@ -30,7 +30,7 @@ def exact_flows() -> None:
     for cells in 16, 32, 64:
         solver = Solver(Workspace("cpu"), exact.box(cells, 2), 0.05, stream=0)
         solver.start(exact.taylor_green_2d)
-        solver.advance(2)
+        solver.advance(2, longest_step=0.6 / cells)
         x, y = solver.mesh.nodes(0)
         truth = exact.taylor_green_2d(x[:, None], y, x)[0] * np.exp(-0.2)
         errors.append(abs(solver.velocity()[0, 0] - truth)[1:-1, 1:-1].max())

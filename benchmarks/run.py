@@ -4,7 +4,7 @@ import argparse
 import importlib
 import warnings
 
-PARTS = "accuracy", "speed", "command", "services"
+PARTS = "accuracy", "speed", "command", "services", "flow"
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -13,7 +13,7 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"there is no part named {', '.join(sorted(unknown))}")
-    warnings.filterwarnings("ignore", module="openpiv|numpy|scipy")
+    warnings.filterwarnings("ignore", module="openpiv|pystencils|numpy|scipy")
     for part in arguments.parts or PARTS:
         module = importlib.import_module(part)
         print(f"\n{module.__doc__}\n")

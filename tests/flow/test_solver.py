@@ -24,7 +24,7 @@ def test_taylor_green_converges_at_second_order(stretch):
         faces = exact.box(cells, 2).x
         mesh = Mesh(faces + stretch * np.sin(faces), faces - stretch * np.sin(2 * faces) / 2)
         solver = closed(mesh, 0.05, exact.taylor_green_2d)
-        solver.advance(2)
+        solver.advance(2, longest_step=0.6 / cells)
         x, y = mesh.nodes(0)
         truth = exact.taylor_green_2d(x[:, None], y, 0)[0] * np.exp(-2 * 2 * 0.05)
         errors.append(abs(solver.velocity()[0, 0] - truth)[1:-1, 1:-1].max())

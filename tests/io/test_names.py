@@ -82,3 +82,12 @@ def test_cameras_and_runs_are_kept_apart(form, which):
 def test_two_files_with_one_number_are_refused():
     with pytest.raises(LumipivError, match="same number"):
         sort(["1.tif", "01.tif", "2.tif"])
+
+
+def test_a_pause_does_not_make_a_clocks_milliseconds_a_counter():
+    names = [
+        f"cam_20270102_{time}.png" for time in ("115958_153", "115958_186", "115958_219", "120004_170", "120004_203")
+    ]
+    (family,) = sort(names)
+    assert [file.name for file in family.files] == names
+    assert family.ticks[:3] == [0, 1, 2] < [family.ticks[3] - 100]

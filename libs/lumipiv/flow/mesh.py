@@ -13,7 +13,7 @@ from lumipiv.flow.case import Case
 REACH = 15.0  # frontal widths from the bodies to the inlet, the sides and the outlet
 CLEARANCE = 4.0  # the least that lies beyond the uniform part
 MARGIN, NEAR_WAKE = 0.5, 2.0  # that are uniform around and behind the bodies
-GROWTH, WAKE_GROWTH = 1.12, 1.05  # from one cell to the next
+GROWTH, WAKE_GROWTH = 1.2, 1.1  # from one cell to the next
 SPAN, SPAN_ASPECT = 4.0, 2.5  # the period, and a cell's length along it over its width
 
 

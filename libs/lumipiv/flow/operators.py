@@ -30,22 +30,21 @@ def predict(
     zs: tuple[Real, Real, Real],
     new: Real,
     old: Real,
-    stream: Real,
+    carried: Real,
 ) -> Real:
     """A Runge-Kutta stage of a component, by `new` of this rate and `old` of the last. Returns the momentum lost."""
     n = pressure.shape[0]
-    c, k, i, rows = plane // n, plane % n, row + 1, q.shape[1] - 2
-    if c == 0 and i == rows:  # the outlet is carried away with the stream
+    c = int(plane >= n) + int(plane >= 2 * n)
+    k, i, rows = plane - c * n, row + 1, q.shape[1] - 2
+    if c == 0 and i == rows:  # the outlet takes the values from that distance upstream
         for at in lanes(width):
             j = left + at + 1
-            change = stream * (q[k, i - 1, j] - q[k, i, j]) * xs[1, 0, i]
-            result[k, i, j] = q[k, i, j] + new * change + old * last_rate[k, i, j]
-            last_rate[k, i, j] = change
+            result[k, i, j] = q[k, i, j] + carried * (q[k, i - 1, j] - q[k, i, j]) * xs[1, 0, i]
         return ZERO
-    width = smaller(width, q.shape[2] - 2 - left - int(c == 1))  # v stays 0 on the side
+    down, up, ahead = (k if k else n) - 1, (k + 1 if k + 1 < n else 0), smaller(i + 1, rows)
     # The other cell that this component's face belongs to
-    k2, i2, j2 = (k + int(c == 2)) % n, i + int(c == 0), int(c == 1)
-    down, down2, ahead = (k + n - 1) % n, (k2 + n - 1) % n, smaller(i + 1, rows)
+    k2, down2 = (up, k) if c == 2 else (k, down)
+    i2, j2 = i + int(c == 0), int(c == 1)
     across = xs[c, 0, i], xs[c, 1, i], xs[c, 2, i]
     push = across[0] if c == 0 else zs[0]
     for at in lanes(width):
@@ -57,7 +56,7 @@ def predict(
             here, q[plane, i, j - 1], q[plane, i, j + 1], south, north, (ys[c, 0, j], ys[c, 1, j], ys[c, 2, j])
         )
     if n > 1:
-        below, above = c * n + down, c * n + (k + 1) % n
+        below, above = c * n + down, c * n + up
         for at in lanes(width):
             j = left + at + 1
             under = q[2 * n + down, i, j] + q[2 * n + down2, i2, j + j2]

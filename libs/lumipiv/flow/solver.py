@@ -1,4 +1,4 @@
-"""The incompressible Navier-Stokes equations, by three Runge-Kutta stages that each end in a projection."""
+"""The incompressible Navier-Stokes equations, by three Runge-Kutta stages and one projection a step."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -15,6 +15,7 @@ from lumipiv.kernels.workspace import Workspace
 
 STAGES = (8 / 15, 0.0), (5 / 12, -17 / 60), (3 / 4, -5 / 12)  # Wray's: the weights of the new rate and the last
 COURANT, DIFFUSION = 1.65, 2.2  # just within the scheme's limits on the imaginary and the real axis
+LONGEST_STEP = 0.04  # for accuracy, where the grid is so coarse that a longer one would be stable
 FASTEST = 50.0  # a flow this quick has diverged
 
 Velocity = Callable[[np.ndarray, np.ndarray, np.ndarray], Sequence[np.ndarray | float]]  # from x, y, z to u, v, w
@@ -37,6 +38,7 @@ class Solver:
             np.array([spacings(faces, component == axis) * scale for component in range(3)], np.float32)
             for axis, faces in enumerate((mesh.x, mesh.y))
         )
+        ys[1, :, -2] = 0  # so that v stays 0 on the side
         z = (planes > 1) / mesh.dz
         self._spacings = work.upload(xs), work.upload(ys)
         self._zs = f32(z), f32(viscosity * z**2), f32(viscosity * z**2)
@@ -70,27 +72,33 @@ class Solver:
         parts[0, :, [0, -2]], parts[1, :, :, [0, -2]], parts[1:, :, 0] = self._stream, 0, 0
         self.restore(velocity, pressure * 0)
         self._project(0.0)
-        self._step = self._stable_step()
+        velocity, _ = self.state()
+        self._take_step(
+            min(self._stable_step(), LONGEST_STEP), self._work.array("unused", len(velocity), 1), 0
+        )  # for its pressure
+        self.restore(velocity, self.state()[1])
 
-    def advance(self, duration: float, longest_step: float = math.inf) -> np.ndarray:
+    def advance(self, duration: float, longest_step: float = LONGEST_STEP) -> np.ndarray:
         """Takes equal steps, and returns the bodies' force along x and y for a unit of span in each, as (steps, 2)."""
         steps = math.ceil(duration / min(self._step, longest_step) - 1e-9)
         planes = self.mesh.planes
         lost = self._work.upload(np.zeros((3 * planes, steps), np.float32))
         for step in range(steps):
-            for new, old in STAGES:
-                self._stage(new * duration / steps, old * duration / steps, lost, step)
+            self._take_step(duration / steps, lost, step)
         self._step = self._stable_step()
         each = self._work.download(lost).reshape(3, planes, steps).mean(axis=1, dtype=float)
         return each[:2].T * math.prod(self._finest) * steps / duration  # the cells are finest around the bodies
 
-    def _stage(self, new: float, old: float, lost: Array, step: int) -> None:
+    def _take_step(self, dt: float, lost: Array, slot: int) -> None:
+        """The stages use the last step's pressure, which keeps second order and spares two of three solves."""
         planes, rows, columns = self.mesh.shape
         grid = (3 * planes if planes > 1 else 2), rows, columns
-        arrays = self._velocity, self._next, self._last_rate, self._pressure, self._penalty, *self._spacings
-        predict.sum(lost, step, grid, *arrays, self._zs, f32(new), f32(old), f32(self._stream))
-        self._velocity, self._next = self._next, self._velocity
-        self._project(1 / (new + old))
+        for stage, (new, old) in enumerate(STAGES):
+            arrays = self._velocity, self._next, self._last_rate, self._pressure, self._penalty, *self._spacings
+            carried = 0 if stage else self._stream * dt  # only a projected flow keeps the outlet's flux exact
+            predict.sum(lost, slot, grid, *arrays, self._zs, f32(new * dt), f32(old * dt), f32(carried))
+            self._velocity, self._next = self._next, self._velocity
+        self._project(1 / dt)
 
     def _project(self, per_time: float) -> None:
         spacing = *self._spacings, self._zs[0]
@@ -104,7 +112,7 @@ class Solver:
         crossing = float(self._work.download(self._rates).max())
         if not crossing * min(self._finest) < FASTEST:
             raise Diverged("the flow has diverged")
-        return 1 / math.hypot(crossing / COURANT, self._diffusion_rate / DIFFUSION)
+        return 1 / max(crossing / COURANT, self._diffusion_rate / DIFFUSION, 1e-9)
 
     def divergence(self) -> np.ndarray:
         divergence(self.mesh.shape, self._velocity, self._poisson.values, *self._spacings, self._zs[0])

@@ -106,7 +106,11 @@ def _ordered(names: list[_Name]) -> list[Family]:
     counter = min(counters, key=lambda values: max(values) - min(values), default=None)
     if counter and max(counter) - min(counter) == moments - 1:
         return [_family(names, counter)]
-    if order := _times(names, moments) or counter or (fields[varying[0]] if len(varying) == 1 else None):
+    if (
+        order := _times(names, moments, may_pause=counter is not None)
+        or counter
+        or (fields[varying[0]] if len(varying) == 1 else None)
+    ):
         return [_family(names, order)]
     fastest = max(reversed(varying), key=lambda index: len(set(fields[index])))
     runs: dict[tuple[int, ...], list[_Name]] = defaultdict(list)
@@ -125,8 +129,11 @@ def _pulse_digit(label: str, fields: list[tuple[int, ...]], varying: list[int]) 
     return None
 
 
-def _times(names: list[_Name], moments: int) -> list[int] | None:
-    """Nanoseconds, where the names hold a date and time or a decimal number that advances evenly."""
+def _times(names: list[_Name], moments: int, *, may_pause: bool) -> list[int] | None:
+    """Nanoseconds, where the names hold a date and time or a decimal number that advances evenly.
+
+    A long pause usually parts two runs, but where no number repeats, a clock's milliseconds would pass for a counter.
+    """
     for pattern, weights in (_CLOCK, (86400, 3600, 60, 1)), (_DECIMAL, (1,)):
         found = [match.groups("0") for name in names if (match := pattern.search(name.label))]
         times = [
@@ -135,7 +142,9 @@ def _times(names: list[_Name], moments: int) -> list[int] | None:
             for *whole, fraction in found
         ]
         steps = [later - earlier for earlier, later in pairwise(sorted(set(times)))]
-        if len(times) == len(names) and len(steps) == moments - 1 and max(steps) <= 10 * statistics.median_low(steps):
+        if len(times) < len(names) or len(steps) != moments - 1:
+            continue
+        if (may_pause and pattern is _CLOCK) or max(steps) <= 10 * statistics.median_low(steps):
             return times
     return None
 
