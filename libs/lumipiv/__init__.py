@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from lumipiv.shots import Shot
     from lumipiv.simulation import simulate
     from lumipiv.streaming import stream
+    from lumipiv.synthesis import synthesize
     from lumipiv.wire.client import Client
 
 __all__ = [
@@ -30,6 +31,7 @@ __all__ = [
     "save",
     "simulate",
     "stream",
+    "synthesize",
 ]
 
 # Imported on first use, so that `import lumipiv` and `--help` answer at once.
@@ -44,6 +46,7 @@ _HOMES = {
     "simulate": "simulation",
     "save": "io.netcdf",
     "stream": "streaming",
+    "synthesize": "synthesis",
 }
 
 

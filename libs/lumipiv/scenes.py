@@ -119,7 +119,7 @@ class Exact(Scene):
 
 
 class Stored(Scene):
-    """Planes of `u`, `v` and perhaps `w` on (y, x), along `t` and `z` if there are several. Each is read when needed."""
+    """Planes of `u`, `v` and perhaps `w` on (y, x), along any `t` and `z`. Each is read when it is needed."""
 
     labels = "snapshot", "plane"
     turning: np.ndarray  # (3, 3), from the stored components to the image's

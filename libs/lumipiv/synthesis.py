@@ -2,7 +2,9 @@
 
 import dataclasses
 import math
-from typing import Any
+import os
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,19 +17,109 @@ from lumipiv.imaging.lighting import Beam, glare_on
 from lumipiv.imaging.spots import LARGEST_DIAMETER
 from lumipiv.io import images
 from lumipiv.io.frames import FileFrames
+from lumipiv.io.netcdf import open_result
 from lumipiv.io.polygons import paint
+from lumipiv.io.samples import TRUTH, Album, Batch, check_folder, drafting_folder
 from lumipiv.io.sources import absolute, image_files, is_path
 from lumipiv.kernels.devices import choose_device
 from lumipiv.kernels.workspace import borrow
-from lumipiv.options import check_options
+from lumipiv.layout import pair_times
+from lumipiv.options import check_as, check_options, described
 from lumipiv.results import Grid
 from lumipiv.scenes import filled, scene_for
-from lumipiv.synthesis_options import LAST_INDEX, LONGEST_STEP, SynthesisOptions, angle_of
+from lumipiv.series import Progress
+from lumipiv.synthesis_options import EXACT_FLOWS, LAST_INDEX, LONGEST_STEP, SynthesisOptions, angle_of
 from lumipiv.wording import printable
 
+if TYPE_CHECKING:
+    import xarray as xr
+
 MOST_SPOTS, MOST_VALUES = 2**25, 2**27  # in one sample
-MOST_BYTES = 2**31  # in one call
+MOST_BYTES, MOST_SAMPLES = 2**31, 10**6  # in one call
+WRITTEN_BYTES = 2**24  # at a time
 BATCH_VALUES = {"cpu": 2**21, "cuda": 2**27}  # worked on at once: a CPU's cache, or enough to occupy a GPU
+
+
+def synthesize(
+    flow: Any,
+    *,
+    count: int = 1,
+    start: int = 0,
+    rig: Any = None,
+    like: Any = None,
+    output: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+    progress: Progress | None = None,
+    **options: Any,
+) -> "xr.Dataset":
+    """Makes particle images of a flow, with its true velocity.
+
+    Parameters
+    ----------
+    flow
+        "uniform", "shear", "vortices", "eddies" or "ring"; or a NetCDF file or Dataset: a result of `simulate` or
+        `measure`, or any `u` and `v` on evenly spaced `y` and `x`.
+    count, start
+        How many samples, and the first one's index. The same seed and index always give the same sample.
+    rig
+        The view, bodies and shadow: a rig.toml, or the same as a mapping. By default a simulation's own.
+    like
+        An image, as a path or an array, whose histogram each image is given.
+    output
+        A folder to make, of TIFF frames and truth.nc. The result then reads from that file, and has no `frames`.
+    overwrite
+        Whether `output` may replace a folder of earlier samples.
+    progress
+        Called with the samples written and the samples in all.
+    {options}
+
+    Returns
+    -------
+    xarray.Dataset
+        `frames`, and `u`, `v`, `w` and `hidden` on the coordinates that `measure` gives for those frames.
+
+    Examples
+    --------
+    >>> truth = lumipiv.synthesize("vortices", count=4)  # doctest: +SKIP
+    >>> error = lumipiv.measure(truth.frames.values).u - truth.u  # doctest: +SKIP
+    """
+    studio = Studio(flow, check_as(SynthesisOptions, options), rig=rig, like=like)
+    if output is None:
+        return studio.album(start, count).dataset(studio.samples(start, count))
+    return open_result(synthesize_into(studio, start, count, output, overwrite=overwrite, progress=progress)["truth"])
+
+
+if synthesize.__doc__:
+    synthesize.__doc__ = synthesize.__doc__.format(options=described(SynthesisOptions))
+
+
+def synthesize_into(
+    studio: "Studio", start: int, count: int, output: Any, *, overwrite: bool, progress: Progress | None
+) -> dict[str, Any]:
+    """Writes the folder, and returns a summary."""
+    album, folder = studio.album(start, count), check_folder(output, overwrite=overwrite, inputs=studio.files)
+    most, moments = max(1, WRITTEN_BYTES // studio.sample_bytes), np.zeros((2, 4))
+
+    def batches() -> Iterator[Batch]:
+        for done in range(0, count, most):
+            yield (batch := studio.samples(start + done, min(most, count - done)))
+            if "moments" in batch:
+                moments[:] += np.sum([batch["moments_before"], batch["moments"]], axis=1) / count
+            if progress:
+                progress(min(done + most, count), count)
+
+    with drafting_folder(folder, overwrite=overwrite) as draft:
+        album.write(draft, batches())
+    summary: dict[str, Any] = {"output": str(folder), "truth": str(folder / TRUTH), "samples": count}
+    summary |= dict(zip(("images", "rows", "columns"), studio.layout["frames"][0], strict=True))
+    if studio.like_moments is not None:
+        summary["moments"] = {
+            which: {name: None if math.isnan(one) else one for name, one in zip(histogram.MOMENTS, values, strict=True)}
+            for which, values in zip(
+                ("like", "before", "after"), np.r_[[studio.like_moments], moments].tolist(), strict=True
+            )
+        }
+    return summary | {"device": studio.device}
 
 
 class Studio:
@@ -49,6 +141,8 @@ class Studio:
             raise LumipivError("the bodies and the shadow cover the whole view, so there is no histogram to match")
         self._masked, self._hidden = (self._on_grid(region) for region in (self.mask, self.shadow))
         self._hidden &= ~self._masked
+        self.files = [absolute(name) for name in (flow, like) if is_path(name) and name not in EXACT_FLOWS]
+        self.files += self.scene.rig.files if self.scene.rig else []
         self.sources = {
             "flow": self.scene.origin,
             "rig": self.scene.rig and self.scene.rig.record(),
@@ -67,12 +161,12 @@ class Studio:
         }
         self.sample_bytes = sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in self.layout.values())
 
-    def samples(self, start: int, count: int) -> dict[str, np.ndarray]:
+    def samples(self, start: int, count: int) -> Batch:
         """Samples `start` to `start + count - 1`, along the first axis of each array.
 
         `frames` is (count, images, H, W). `u`, `v` and `w` are on `grid`, NaN in bodies: (count, y, x), or
-        (count, frames - 1, y, x) for sequences. `hidden` is 1 on `grid` in the shadow. A stored flow adds `snapshot` and
-        `plane`, and `like` adds `moments_before` and `moments`.
+        (count, frames - 1, y, x) for sequences. `hidden` is 1 on `grid` in the shadow. A stored flow adds `snapshot`
+        and `plane`, and `like` adds `moments_before` and `moments`.
         """
         check_span(start, count)
         if count > max(1, MOST_BYTES // self.sample_bytes):
@@ -87,7 +181,20 @@ class Studio:
             self._fill(part, range(start + at, start + min(at + most, count)))
         return batch
 
-    def _fill(self, batch: dict[str, np.ndarray], indices: range) -> None:
+    def album(self, start: int, count: int) -> Album:
+        """What turns those samples into a Dataset or a folder."""
+        check_span(start, count)
+        options, film = self.options, self.film
+        settings = options.model_dump() | dict(zip(("rows", "columns"), film.shape, strict=True))
+        settings |= {"step": self.scene.step, "exposure": film.exposure, "gain": film.camera.gain}
+        attrs = self.grid.attrs(settings, self.sources, "") | {"title": "Synthetic particle images"}
+        del attrs["pairing"]
+        if self.like_moments is not None:
+            attrs["like_moments"] = self.like_moments
+        times = pair_times(range(film.intervals), "consecutive", check_options({"dt": options.dt}))
+        return Album(self.layout, range(start, start + count), self.grid, times if film.frames > 2 else None, attrs)
+
+    def _fill(self, batch: Batch, indices: range) -> None:
         film, scene, keys = self.film, self.scene, keys_for(self.options.seed, indices)
         fields = np.empty((len(indices), film.intervals, 3, *scene.nodes), np.float32)
         for n, index in enumerate(indices):
@@ -111,7 +218,7 @@ class Studio:
         else:
             self._match(batch, frames, self._wanted)
 
-    def _match(self, batch: dict[str, np.ndarray], frames: np.ndarray, wanted: np.ndarray) -> None:
+    def _match(self, batch: Batch, frames: np.ndarray, wanted: np.ndarray) -> None:
         lit = ~(self.mask | self.shadow)
         for n, sample in enumerate(frames):
             batch["frames"][n] = [histogram.match(image, lit, wanted) for image in sample]
@@ -192,9 +299,9 @@ class Studio:
 
 
 def check_span(start: Any, count: Any) -> None:
-    for name, value, least in ("start", start, 0), ("count", count, 1):
-        if not isinstance(value, int | np.integer) or not least <= value < LAST_INDEX:
-            raise LumipivError(f"{name} must be a whole number from {least} to below 2^62, not {value!r}")
+    for name, value, least, most in ("start", start, 0, LAST_INDEX), ("count", count, 1, MOST_SAMPLES):
+        if not isinstance(value, int | np.integer) or not least <= value <= most:
+            raise LumipivError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
 
 
 def _grid(options: SynthesisOptions, shape: tuple[int, int]) -> Grid:

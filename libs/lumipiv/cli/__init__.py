@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from lumipiv._version import __version__
-from lumipiv.cli import check_gpu, jobs, measure, plot, serve, simulate, stream
+from lumipiv.cli import check_gpu, jobs, measure, plot, serve, simulate, stream, synthesize
 from lumipiv.cli.report import show_error
 from lumipiv.errors import LumipivError
 
@@ -23,6 +23,7 @@ app = App(
 app.command(measure.measure)
 app.command(plot.plot)
 app.command(simulate.simulate)
+app.command(synthesize.synthesize)
 app.command(serve.serve)
 app.command(stream.stream)
 app.command(jobs.app)

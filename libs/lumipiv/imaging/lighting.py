@@ -21,7 +21,7 @@ class Beam:
         return rows * self._sin - columns * self._cos, columns * self._sin + rows * self._cos
 
     def beyond(self, outlines: Sequence[np.ndarray]) -> np.ndarray:
-        """(H, W): how far each pixel lies past the first wall on its ray, or -inf. Outlines are (N, 2), column first."""
+        """(H, W): how far each pixel lies past the first wall on its ray, or -inf. A corner is (column, row)."""
         first = float(self._across.min())
         rays = first + np.arange(round(RAYS * (float(self._across.max()) - first)) + 2) / RAYS
         walls = np.full(len(rays), np.inf, np.float32)

@@ -1,6 +1,6 @@
 """The one renderer: Gaussian spots, from any projection of particles, onto a stack of images.
 
-Spots are sorted by row, and a team paints each band of rows. So every pixel adds its light in one order, without atomics.
+Spots are sorted by row, and a team paints each band of rows. So a pixel adds its light in one order, with no atomics.
 """
 
 import math
