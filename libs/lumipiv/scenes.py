@@ -181,9 +181,12 @@ class Simulated(Stored):
 
     def __init__(self, data: "xr.Dataset", options: SynthesisOptions, rig: Rig | None) -> None:
         try:
-            rig = rig or read_rig(dict(json.loads(data.attrs["rig"])))
+            own = read_rig(dict(json.loads(data.attrs["rig"])))
         except (TypeError, ValueError) as error:
             raise LumipivError(f"the simulation's record of its rig is damaged ({error})") from None
+        rig = rig or own
+        if len(rig.bodies) != len(own.bodies) or abs(_extents(rig) - _extents(own)).max() > 0.05:
+            raise LumipivError("the rig's bodies are not those that were simulated. Simulate this rig")
         super().__init__(data, options, rig)
         self.shape, self.step = _view_of(rig, options)
         zoom = self.shape[1] / rig.shape[1]
@@ -212,6 +215,12 @@ class Simulated(Stored):
             for interval in np.flatnonzero(weights > 0):
                 field[interval] += values * np.float32(weights[interval])
         return field, (snapshot, plane)
+
+
+def _extents(rig: Rig) -> np.ndarray:
+    """How far each body reaches in eight directions, in D."""
+    angles = np.arange(8) * np.pi / 4
+    return np.array([(body @ [np.cos(angles), np.sin(angles)]).max(0) for body in rig.case().outlines])
 
 
 class Given(Stored):

@@ -11,7 +11,9 @@ from lumipiv.flow.case import Case
 from lumipiv.flow.mesh import mesh_for
 from lumipiv.flow.wake import Wake
 from lumipiv.imaging import flows
-from lumipiv.imaging.camera import photograph
+from lumipiv.imaging.camera import Camera, photograph
+from lumipiv.imaging.chance import keys_for
+from lumipiv.imaging.film import Film
 from lumipiv.kernels.devices import using
 from lumipiv.kernels.workspace import Workspace
 from lumipiv.planar.estimator import estimate, usable_device
@@ -25,6 +27,7 @@ PLANAR = {
 }
 PLANAR_TOLERANCE = 0.01  # px
 FLOW_TIME, FLOW_TOLERANCE = 2, 1e-3  # D/U, and U
+IMAGE_TOLERANCE = 1  # grey value
 MOST_OUTLIERS = 0.005  # the share of values that may differ by more, as a vector at the edge of a shadow can
 
 
@@ -62,6 +65,18 @@ def _wake(resolution: int, device: str) -> np.ndarray:
         return wake.solver.velocity()
 
 
+def _images(flow: np.ndarray, pairs: int, device: str) -> np.ndarray:
+    film = Film((flow.shape[1], flow.shape[2]), Camera(), float(np.hypot(*flow).max()), exposure=0.3)
+    field = np.zeros((pairs, 1, 3, *film.shape), np.float32)
+    field[:, :, :2] = flow
+    lamp = np.stack([np.ones(film.shape, np.float32), np.zeros(film.shape, np.float32)])
+    with using(device):
+        work = Workspace(device)
+        keys = work.upload(keys_for(0, range(pairs)))
+        spots = film.follow(work, work.upload(field), np.eye(2, 3), keys)
+        return work.download(film.record(work, spots, lamp, keys)).astype(np.float32)
+
+
 def checks(shape: tuple[int, int], pairs: int, device: str) -> Iterator[Check]:
     rows, columns = np.indices(shape)
     body = np.hypot(rows - shape[0] / 2, columns - shape[1] / 4) < min(shape) / 10
@@ -72,6 +87,7 @@ def checks(shape: tuple[int, int], pairs: int, device: str) -> Iterator[Check]:
             continue
         run = partial(_planar, frames, body[None, None], settings)
         yield Check(f"planar {name}, {shape[1]} x {shape[0]}", run, pairs, PLANAR_TOLERANCE)
+    yield Check(f"synthetic images, {shape[1]} x {shape[0]}", partial(_images, flow, pairs), pairs, IMAGE_TOLERANCE)
     resolution = min(max(min(shape) // 100 * 2, 2), 32)  # the usual 20 beside a megapixel
     yield Check(f"3D wake, {resolution} cells a D", partial(_wake, resolution), FLOW_TIME, FLOW_TOLERANCE)
 

@@ -196,11 +196,12 @@ class Studio:
 
     def _fill(self, batch: Batch, indices: range) -> None:
         film, scene, keys = self.film, self.scene, keys_for(self.options.seed, indices)
-        fields = np.empty((len(indices), film.intervals, 3, *scene.nodes), np.float32)
-        for n, index in enumerate(indices):
-            fields[n], labels = scene.field(index, np.random.default_rng(keys[n]))
-            for name, value in zip(scene.labels, labels, strict=True):
-                batch[name][n] = value
+        drawn, labels = zip(*map(scene.field, indices, map(np.random.default_rng, keys)), strict=True)
+        for name, values in zip(scene.labels, np.transpose(labels), strict=True):
+            batch[name][:] = values
+        fields = np.stack(drawn) if len(drawn) > 1 else drawn[0][None]  # a large field is not copied
+        if fields.shape[1] < film.intervals:
+            fields = fields.repeat(film.intervals, axis=1)
         with borrow(self.device, (id(self), film, len(indices))) as work:
             known = field = work.upload(fields)
             if not np.isfinite(fields).all():
@@ -257,6 +258,7 @@ class Studio:
             (int(self.scene.step), LONGEST_STEP, "px between frames", "step"),
             (values, MOST_VALUES, "pixels and velocities", "frames, columns or rows"),
             (film.spots, MOST_SPOTS, "spots", "density, exposure, frames, columns or rows"),
+            (film.effort, 32 * MOST_SPOTS, "steps of particles", "frames, step or density"),
             (int(film.spots * film.largest**2), 256 * MOST_SPOTS, "pixels under its spots", "density or diameter"),
         ):
             if size > limit:

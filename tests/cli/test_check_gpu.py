@@ -12,7 +12,7 @@ def test_every_estimator_is_compared_and_timed(command):
     checks = json.loads(ran.out)["checks"]
     assert ran.code == 0
     names = {check["name"].split(",")[0] for check in checks}
-    assert names >= {"3D wake", *(f"planar {name}" for name in selfcheck.PLANAR)}
+    assert names >= {"3D wake", "synthetic images", *(f"planar {name}" for name in selfcheck.PLANAR)}
     assert all(check["agrees"] and check["device_rate"] > 0 for check in checks)
 
 

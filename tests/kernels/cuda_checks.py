@@ -11,7 +11,9 @@ import lumipiv
 from lumipiv.flow.mesh import Mesh
 from lumipiv.flow.solver import Solver
 from lumipiv.imaging import flows
-from lumipiv.imaging.camera import photograph
+from lumipiv.imaging.camera import Camera, photograph
+from lumipiv.imaging.chance import keys_for
+from lumipiv.imaging.film import Film
 from lumipiv.kernels import cuda
 from lumipiv.kernels.kernel import Kernel
 from lumipiv.kernels.workspace import Workspace
@@ -37,7 +39,20 @@ def run_every_kernel(device):
     solver = Solver(work, Mesh(np.linspace(-2, 2, 9), np.linspace(-2, 2, 9), 4), 0.05, [block])
     solver.start(lambda x, y, z: (1, 0.3 * np.cos(z) * np.exp(-(x**2) - y**2), 0))
     forces = solver.advance(0.05)
-    return vars(fields) | {"deformed": work.download(steps), "forces": forces, "velocity": solver.velocity()}
+    results = {"deformed": work.download(steps), "forces": forces, "velocity": solver.velocity()}
+    return vars(fields) | results | film_a_sequence(work)
+
+
+def film_a_sequence(work):
+    camera = Camera(density=0.02, jitter=0.1, bits=0)
+    keys, placing = work.upload(keys_for(0, range(1))), np.eye(2, 3) / 8
+    field = work.upload(np.random.default_rng(0).uniform(0, 2, (1, 2, 3, 5, 3)).astype(np.float32))
+    lamp, results = np.full((2, 36, 12), 0.5, np.float32), {}
+    for integrate in True, False:
+        film = Film((36, 12), camera, 2, frames=3, exposure=0.6 * integrate, integrate=integrate)
+        frames = film.record(work, film.follow(work, field, placing, keys), lamp, keys)
+        results[f"frames, integrate={integrate}"] = work.download(frames)
+    return results | {"truth": work.download(film.truth(work, field, placing, 4))}
 
 
 def declared_kernels():

@@ -20,13 +20,13 @@ SEEN_DEPTH = 1.6  # sheet thicknesses, beyond which a Gaussian sheet has 0.6% of
 LONGEST_LEG = 4  # px
 
 
-@kernel(weight=3)
+@kernel(scratch=(1, 1024), weight=3)
 def _record(
     plane: int,
     row: int,
     left: int,
     width: int,
-    _: Array,
+    scratch: Array,
     frames: Array,
     light: Array,
     lamp: Array,
@@ -37,9 +37,11 @@ def _record(
     ambient, read_variance, shot_variance, gain, rounding, brightest = sensor
     n, image = plane // frames.shape[1], plane % frames.shape[1]
     noise, first = stream(keys, n, NOISE + image), row * frames.shape[3] + left
+    for i in lanes(width):  # apart, since a look-up beside a store to `frames` is not vectorised
+        scratch[0, i] = normal(noise, first + i, normals)
     for i in lanes(width):
         level = light[plane, row, left + i] * lamp[0, row, left + i] + lamp[1, row, left + i] + ambient
-        level += np.sqrt(read_variance + shot_variance * level) * normal(noise, first + i, normals)
+        level += np.sqrt(read_variance + shot_variance * level) * scratch[0, i]
         frames[n, image, row, left + i] = clamp(level * gain + rounding, ZERO, brightest)
 
 
@@ -99,6 +101,11 @@ class Film:
     def spots(self) -> int:
         """In a sample."""
         return self.particles * self.frames * self.flashes
+
+    @property
+    def effort(self) -> int:
+        """Steps of particles in a sample, at most, counting a few particles as a full tile."""
+        return max(self.particles, 1024) * self.frames * (self.flashes + math.ceil(self.fastest / LONGEST_LEG))
 
     @cached_property
     def legs(self) -> np.ndarray:

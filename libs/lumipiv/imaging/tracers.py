@@ -4,7 +4,7 @@ A field is (samples, intervals, 3, h, w) in px a frame: to the right, down, and 
 between two frames. `placing`, (2, 3), takes (column, row, 1) on the image to a column and a row of the field.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,7 +42,7 @@ class Seeding(NamedTuple):
 
 
 @inline
-def _blend(field: Array, n: int, t: int, part: int, i: int, j: int, down: Real, right: Real) -> Real:
+def _blend(field: Array, n: int, t: int, part: int, i: Any, j: Any, down: Real, right: Real) -> Real:
     upper = field[n, t, part, i, j] + right * (field[n, t, part, i, j + 1] - field[n, t, part, i, j])
     lower = field[n, t, part, i + 1, j] + right * (field[n, t, part, i + 1, j + 1] - field[n, t, part, i + 1, j])
     return upper + down * (lower - upper)
