@@ -15,6 +15,7 @@ from lumipiv.io.netcdf import open_result
 from lumipiv.io.sources import absolute, is_path
 from lumipiv.planar.field import CELL, SMALLEST_SIDE
 from lumipiv.rig import Rig, read_rig
+from lumipiv.rig.reading import read_record
 from lumipiv.synthesis_options import EXACT_FLOWS, LARGEST_SIDE, LONGEST_STEP, SynthesisOptions
 from lumipiv.wording import counted, printable, sized, suggestion
 
@@ -181,7 +182,7 @@ class Simulated(Stored):
 
     def __init__(self, data: "xr.Dataset", options: SynthesisOptions, rig: Rig | None) -> None:
         try:
-            own = read_rig(dict(json.loads(data.attrs["rig"])))
+            own = read_record(dict(json.loads(data.attrs["rig"])))
         except (TypeError, ValueError) as error:
             raise LumipivError(f"the simulation's record of its rig is damaged ({error})") from None
         rig = rig or own

@@ -302,7 +302,7 @@ class Studio:
 
 def check_span(start: Any, count: Any) -> None:
     for name, value, least, most in ("start", start, 0, LAST_INDEX), ("count", count, 1, MOST_SAMPLES):
-        if not isinstance(value, int | np.integer) or not least <= value <= most:
+        if isinstance(value, bool) or not isinstance(value, int | np.integer) or not least <= value <= most:
             raise LumipivError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
 
 

@@ -15,7 +15,7 @@ LARGEST_SIDE, LONGEST_STEP, LAST_INDEX = 8192, 256, 2**62
 SIDES = {"right": 0.0, "top": math.pi / 2, "left": math.pi, "bottom": -math.pi / 2}
 _CHOICES = {"recipe": ("camera", "paper"), "profile": ("gaussian", "flat"), "shadow": ("auto", "rig", "cast", "none")}
 
-# Equations 3 and 4 of Morimoto, Fukami and Fukagata. Their d_p = 3 px and σ_l = 2 px are widths at 1/e.
+# Equations 3 and 4 of the paper that docs/synthesis.md names. Its d_p = 3 px and σ_l = 2 px are widths at 1/e.
 PAPER = {
     **{"diameter": 3 * math.sqrt(2), "sheet": 2 * math.sqrt(8), "gain": 0.06, "density": 0.41, "step": 1.0},
     **{"size_spread": 0.0, "brightness_spread": 0.0, "read_noise": 0.0, "shot_noise": 0.0, "ambient": 0.0},

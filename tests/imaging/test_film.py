@@ -96,6 +96,13 @@ def test_a_long_sequence_keeps_its_density_and_its_particles():
     assert abs(np.diff(spots[..., :2], axis=0)[seen[:-1]] - [5, -3]).max() < 1e-3
 
 
+def test_particles_do_not_gather_where_a_3d_flow_converges():
+    down, right = np.indices(SHAPE) - np.array([35, 45])[:, None, None]
+    spots = follow(Film(SHAPE, Camera(density=0.5, **CLEAN), 3, 2, frames=20), -0.03 * np.array([right, down]))
+    seen = (abs(spots[..., :2] - [45, 35]) < 25).all(-1) & (spots[..., 2] > 0.1)
+    assert seen[-1].sum() == pytest.approx(seen[0].sum(), rel=0.1)
+
+
 def test_noise_has_its_variance_and_is_independent():
     film = Film((200, 200), Camera(read_noise=0.02, shot_noise=0.05, ambient=0.2, gain=1000, bits=12), 0)
     lamp = np.zeros((2, 200, 200), np.float32)

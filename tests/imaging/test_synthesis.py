@@ -229,6 +229,7 @@ def test_a_folder_appears_whole_and_replaces_only_samples(tmp_path):
         (simulation(), {"rig": rig(body=[BODY | {"angle": "30 deg"}])}, "not those that were simulated"),
         (simulation().sel(x=slice(-3, 3)), {}, "reaches beyond"),
         (simulation().drop_vars("v"), {}, "u and v"),
+        (simulation(shadow=[{"mask": "other.png"}]), {}, "record of its rig is damaged"),
         (simulation().drop_attrs().isel(x=[0, 1, 5]), {}, "evenly spaced"),
         (simulation().drop_attrs() * np.nan, {}, "no vectors"),
     ],

@@ -49,7 +49,7 @@ def film_a_sequence(work):
     field = work.upload(np.random.default_rng(0).uniform(0, 2, (1, 2, 3, 5, 3)).astype(np.float32))
     lamp, results = np.full((2, 36, 12), 0.5, np.float32), {}
     for integrate in True, False:
-        film = Film((36, 12), camera, 2, frames=3, exposure=0.6 * integrate, integrate=integrate)
+        film = Film((36, 12), camera, 2, 1, frames=3, exposure=0.6 * integrate, integrate=integrate)
         frames = film.record(work, film.follow(work, field, placing, keys), lamp, keys)
         results[f"frames, integrate={integrate}"] = work.download(frames)
     return results | {"truth": work.download(film.truth(work, field, placing, 4))}

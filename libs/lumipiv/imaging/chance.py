@@ -16,7 +16,7 @@ def keys_for(seed: int, indices: range) -> np.ndarray:
 
 @inline
 def _scramble(word: int) -> int:
-    """Chris Wellons's public-domain 32-bit hash. Its products fit in 63 bits."""
+    """A 32-bit hash, with constants from the public-domain hash-prospector. Its products fit in 63 bits."""
     word = ((word ^ (word >> 16)) * 0x21F0AAAD) & WORD
     word = ((word ^ (word >> 15)) * 0x735A2D97) & WORD
     return word ^ (word >> 15)

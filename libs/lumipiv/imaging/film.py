@@ -41,7 +41,7 @@ def _record(
         scratch[0, i] = normal(noise, first + i, normals)
     for i in lanes(width):
         level = light[plane, row, left + i] * lamp[0, row, left + i] + lamp[1, row, left + i] + ambient
-        level += np.sqrt(read_variance + shot_variance * level) * scratch[0, i]
+        level += math.sqrt(read_variance + shot_variance * level) * scratch[0, i]
         frames[n, image, row, left + i] = clamp(level * gain + rounding, ZERO, brightest)
 
 
@@ -89,7 +89,7 @@ class Film:
         speeds = np.array([self.fastest, self.fastest, self.fastest_through / self.sheet + abs(camera.crossing)])
         box = seen + 2 * time * (speeds + np.array([2, 2, 0]) * camera.jitter)
         spots = camera.diameter, camera.size_spread, 1 / self.flashes, camera.brightness_spread
-        motion = 1 / self.sheet, camera.crossing, camera.jitter, self.flat
+        motion = 1 / self.sheet, camera.crossing, camera.jitter, self.flat, self.fastest_through > 0 and self.frames > 2
         return tracers.Seeding(*map(f32, ((columns - 1) / 2, (rows - 1) / 2, *box, *seen, *spots, *motion)))
 
     @property

@@ -11,7 +11,7 @@ import numpy as np
 from lumipiv.imaging.chance import normal, stream, uniform
 from lumipiv.imaging.spots import COLUMN, DIAMETER, PEAK, ROW, exp
 from lumipiv.kernels.kernel import kernel
-from lumipiv.kernels.team import HALF, ZERO, Array, Real, clamp, f32, inline, lanes
+from lumipiv.kernels.team import HALF, ONE, ZERO, Array, Real, clamp, f32, inline, lanes
 
 TILE = 256
 PLACES, SIZES, JITTERS, RETURNS = 0, 1, 2**20, 2**21  # random streams; the last two have one for each leg
@@ -39,6 +39,7 @@ class Seeding(NamedTuple):
     crossing: Real
     jitter: Real
     flat: Real  # 1 for a flat-topped sheet, 0 for a Gaussian one
+    squeezed: Real  # 1 if spreading in the plane draws particles in from either side of it, as it does in 3D
 
 
 @inline
@@ -107,6 +108,13 @@ def follow(
                 u, v, w = _velocity(field, n, t, placing, x + HALF * span * state[U, i], y + HALF * span * state[V, i])
                 state[X, i], state[Y, i] = x + span * u, y + span * v
                 state[Z, i] += span * (w * box.per_sheet + box.crossing)
+        if box.squeezed > ZERO:
+            for i in lanes(count):
+                x, y = state[X, i], state[Y, i]
+                here = _velocity(field, n, t, placing, x, y)
+                divergence = _velocity(field, n, t, placing, x + ONE, y)[0] - here[0]
+                divergence += _velocity(field, n, t, placing, x, y + ONE)[1] - here[1]
+                state[Z, i] *= exp(clamp(-span * divergence, -ONE, ONE))
         if box.jitter > ZERO:
             jitters, jitter = stream(keys, n, JITTERS + leg), box.jitter * span**HALF
             for i in lanes(count):
