@@ -13,6 +13,7 @@ from lumipiv_services.flow import FlowReplica
 from lumipiv_services.gateway.server import DRAIN_SECONDS, Gateway
 from lumipiv_services.inference import Inference
 from lumipiv_services.jobs.keeper import Keeper
+from lumipiv_services.synthesis import Synthesis
 
 MOST_REPLICAS_A_NODE = 4  # by default. Each holds about 400 MB, so larger machines get more threads
 MANY = 1000  # calls at once, where they are quick
@@ -34,6 +35,7 @@ _CALLED_DIRECTLY = {"policy": {"policy_function": "lumipiv_services.replica:repl
 SERVICES = {
     "inference": Service(Inference, 2, _CALLED_DIRECTLY, MANY),
     "flow": Service(FlowReplica, 0, {"target_ongoing_requests": 1}, 1),
+    "synthesis": Service(Synthesis, 0, _CALLED_DIRECTLY, MANY),
 }
 
 
@@ -51,7 +53,7 @@ def build(config: Config) -> serve.Application:
     sizes = {name: _sized(name, config) for name in SERVICES if name in config.services}
     # On a machine of our own the services take turns with it, so Ray must have room for all at once.
     share = 1 if config.ray else 1 / max(len(sizes), 1)
-    services = {name: _deployment(name, getattr(config, name), size, share) for name, size in sizes.items()}
+    services = {name: _deployment(name, config, size, share) for name, size in sizes.items()}
     limits = {"gateway": (1, 1), "jobs": (1, 1)} | {name: (size.fewest, size.most) for name, size in sizes.items()}
     if "jobs" in config.services:
         keeper = serve.deployment(Keeper, name="jobs", ray_actor_options=here, max_ongoing_requests=MANY, **_USUAL)
@@ -63,7 +65,7 @@ def build(config: Config) -> serve.Application:
     return gateway.bind(config, services, limits)
 
 
-def _deployment(name: str, given: Replicas, size: Size, share: float) -> serve.Application:
+def _deployment(name: str, config: Config, size: Size, share: float) -> serve.Application:
     service = SERVICES[name]
     return serve.deployment(
         service.replica,
@@ -76,11 +78,11 @@ def _deployment(name: str, given: Replicas, size: Size, share: float) -> serve.A
             "metrics_interval_s": 2,
             "look_back_period_s": 4,
             "upscale_delay_s": 2,
-            "downscale_delay_s": given.downscale_delay,
+            "downscale_delay_s": getattr(config, name).downscale_delay,
             **service.scaling,
         },
         **_USUAL,
-    ).bind(size.cpus, size.threads)
+    ).bind(size.cpus, size.threads, config.storage)
 
 
 def _rounded_down(amount: float) -> float:

@@ -5,9 +5,12 @@ import os
 import secrets
 import signal
 import site
+import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any, NoReturn
 
 import psutil
 
@@ -24,13 +27,14 @@ QUIET = {
 ON_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "GLOO_SOCKET_IFNAME": "lo"}
 IN_WORKERS = {
     "PYTHONWARNINGS": "ignore",  # Ray warns of its own deprecated calls
+    "RAY_SERVE_QUEUE_LENGTH_RESPONSE_DEADLINE_S": "1",  # or a busy machine is reported as a slow network
     "RAY_SERVE_METRICS_EXPORT_INTERVAL_MS": "2000",
     "RAY_SERVE_CONTROL_LOOP_INTERVAL_S": "0.25",  # each turn takes a core from a pair for some milliseconds
     # glibc would give each message's memory back, and fault it in again.
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "MALLOC_TRIM_THRESHOLD_": str(2**27),
 }
-STOP_SIGNALS = signal.SIGTERM, signal.SIGHUP
+STOP_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
 RAY_TOKEN = "ray-token"
 
 
@@ -45,14 +49,28 @@ def ray_session(address: str | None, folder: Path) -> Iterator[None]:
             _join(address)
         yield
     finally:
-        import ray
-
+        on_stop_signals(signal.SIG_IGN)  # what is left is quick, and must not be left undone
         descendants = psutil.Process().children(recursive=True)  # first, as they are orphaned one by one
-        ray.shutdown()
+        if ray := sys.modules.get("ray"):
+            ray.shutdown()
         for process in descendants:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
         psutil.wait_procs(descendants, timeout=3)
+
+
+def on_stop_signals(handler: Any) -> None:
+    for number in STOP_SIGNALS:
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup still holds
+            signal.signal(number, handler)
+
+
+def wait_while_ray_runs() -> NoReturn:
+    """A Ray that was started here ends with either of its two main processes."""
+    vital = [child for child in psutil.Process().children() if child.name() in ("raylet", "gcs_server")]
+    while all(child.status() != psutil.STATUS_ZOMBIE for child in vital):
+        time.sleep(0.2)
+    raise LumipivError("Ray has stopped, perhaps for want of memory. Start the server again, and its jobs resume")
 
 
 def _start(folder: Path) -> None:

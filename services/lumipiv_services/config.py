@@ -15,7 +15,7 @@ from lumipiv.options import first_fault
 from lumipiv.wire.connection import DEFAULT_PORT, is_loopback, read_token
 from lumipiv.wording import suggestion
 
-ServiceName = Literal["inference", "flow", "jobs"]
+ServiceName = Literal["inference", "flow", "synthesis", "jobs"]
 _PATHS = "storage", "token_file", "cert", "key"
 
 
@@ -65,6 +65,7 @@ class Config(_Table):
     key: Path | None = None
     inference: Replicas = Replicas()
     flow: Replicas = Replicas()
+    synthesis: Replicas = Replicas()
     jobs: JobLimits = JobLimits()
 
     @field_validator("services", mode="before")

@@ -1,7 +1,8 @@
 """The flow service: stateless replicas that each take a simulation some seconds further."""
 
+import asyncio
 import json
-import threading
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 
 from ray.serve import metrics
@@ -11,18 +12,17 @@ from lumipiv.options import check_as
 from lumipiv.rig import read_rig
 from lumipiv.simulation_options import SimulationOptions
 from lumipiv.simulation_run import Arrays, Run
-from lumipiv_services.worker import settle_in
+from lumipiv_services.worker import Answering, settle_in
 
 
-class FlowReplica:
-    def __init__(self, cpus: float, threads: int) -> None:
+class FlowReplica(Answering):
+    def __init__(self, cpus: float, threads: int, storage: str) -> None:
         settle_in(cpus, threads)
-        self._solving = threading.Lock()  # a leg whose job has gone may still be running
+        self._engine = ThreadPoolExecutor(1, "lumipiv-engine")  # one, for a leg whose job has gone may still be running
         self._legs = metrics.Counter("lumipiv_flow_legs", "Legs of simulations done.")
 
-    def leg(self, rig: str, settings: str, state: Arrays | None) -> tuple[Arrays, Arrays]:
-        with self._solving:
-            done = _run(rig, settings).leg(state)
+    async def leg(self, rig: str, settings: str, state: Arrays | None) -> tuple[Arrays, Arrays]:
+        done = await asyncio.wrap_future(self._engine.submit(lambda: _run(rig, settings).leg(state)))
         self._legs.inc()
         return done
 

@@ -1,16 +1,12 @@
 """The inference service: stateless replicas that measure batches of pairs."""
 
 import asyncio
-import logging
-import math
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 from typing import Any
 
 import numpy as np
-from cachetools import LRUCache
 from ray.serve import metrics
 
 from lumipiv.meter import Meter
@@ -20,64 +16,44 @@ from lumipiv.shots import Shot
 from lumipiv.v1.replica_pb2 import MeasureBatchRequest, MeasureBatchResponse
 from lumipiv.v1.replica_pb2_grpc import add_ReplicaServiceServicer_to_server
 from lumipiv.wire.inference import EXCLUSIONS, Row, Setup, decode_shots, encode_rows
-from lumipiv.wire.status import Code
 from lumipiv_services.replica import Replica
-from lumipiv_services.worker import settle_in
-
-log = logging.getLogger("ray.serve")
 
 SETUP_BYTES = 2**30  # of masks and backgrounds remembered: more than the largest message can hold
 RESPONSE_BYTES = 3 * 2**20  # within the default limit of any gRPC client, unless one field is larger
 
 
 class Inference(Replica):
-    async def __init__(self, cpus: float, threads: int) -> None:  # type: ignore[misc]
-        """It uses `threads` while the other replicas rest, and otherwise as many as its `cpus`."""
-        settle_in(cpus, threads)
-        self._threads = {True: threads, False: min(math.ceil(cpus), threads)}
-        self._engine = ThreadPoolExecutor(1, "lumipiv-engine")
-        self._setups: LRUCache[bytes, Setup] = LRUCache(SETUP_BYTES, _setup_bytes)
+    async def __init__(self, cpus: float, threads: int, storage: str) -> None:  # type: ignore[misc]
+        super().__init__(cpus, threads, SETUP_BYTES, _setup_bytes)
         self._pairs = metrics.Counter("lumipiv_replica_pairs", "Pairs measured, by outcome.", ("outcome",))
         self._busy = metrics.Counter("lumipiv_replica_busy_seconds", "Time spent measuring.")
         self._shares = metrics.Counter("lumipiv_replica_measured_share", "Sum of the shares of vectors measured.")
-        await asyncio.wrap_future(self._engine.submit(_warm_up))
+        await asyncio.wrap_future(self.engine.submit(_warm_up))
         await self.listen(add_ReplicaServiceServicer_to_server)
 
     async def MeasureBatch(self, request: MeasureBatchRequest, context: Any) -> MeasureBatchResponse:
-        if request.setup_digest not in self._setups and not request.HasField("setup"):
-            await context.abort(Code.FAILED_PRECONDITION, "send the setup")
-        try:
-            with self.in_hand():
-                if request.setup_digest not in self._setups:
-                    self._setups[request.setup_digest] = Setup.read(request.setup)
-                setup, pairs = self._setups[request.setup_digest], decode_shots(request.pairs.arrow_ipc, 0)
-                work = self._engine.submit(measure_pairs, setup, pairs, self._threads[request.alone])
-                measured = await asyncio.wrap_future(work)
-        except MemoryError:
-            await context.abort(Code.RESOURCE_EXHAUSTED, "the replica ran out of memory")
-        except Exception:
-            log.exception("measuring failed")
-            await context.abort(Code.INTERNAL, "the server failed. Its log says why")
-        asyncio.get_running_loop().call_soon(self._count, measured, len(pairs))  # once the answer is on its way
+        measured = await self.answer(request, context, Setup.read, _measure)
+        asyncio.get_running_loop().call_soon(self._count, measured)  # once the answer is on its way
         return measured
 
-    def _count(self, measured: MeasureBatchResponse, pairs: int) -> None:
+    def _count(self, measured: MeasureBatchResponse) -> None:
         self._busy.inc(measured.seconds)
         if measured.shares:
             self._pairs.inc(len(measured.shares), {"outcome": "measured"})
             self._shares.inc(sum(measured.shares))
-        if failed := pairs - len(measured.shares):
-            self._pairs.inc(failed, {"outcome": "failed"})
+        if measured.failed:
+            self._pairs.inc(measured.failed, {"outcome": "failed"})
 
 
 def _setup_bytes(setup: Setup) -> int:
     return 2**18 + sum(image.nbytes for image in setup.images.values())
 
 
-def measure_pairs(setup: Setup, pairs: Sequence[Shot], threads: int) -> MeasureBatchResponse:
-    from lumipiv.kernels.threads import use_threads
+def _measure(setup: Setup, request: MeasureBatchRequest) -> MeasureBatchResponse:
+    return _measure_pairs(setup, decode_shots(request.pairs.arrow_ipc, 0))
 
-    use_threads(threads)
+
+def _measure_pairs(setup: Setup, pairs: Sequence[Shot]) -> MeasureBatchResponse:
     started = time.perf_counter()
     image = pairs[0].pixels.shape[1:]
     meter, box = Meter(setup.options, image), setup.options.box(image)
@@ -102,7 +78,7 @@ def measure_pairs(setup: Setup, pairs: Sequence[Shot], threads: int) -> MeasureB
     measured = MeasureBatchResponse(shares=[measured_share(row.field["status"]) for row in rows if not row.failure])
     for start in range(0, len(rows), size):
         measured.fields.add(arrow_ipc=encode_rows(rows[start : start + size]))
-    measured.seconds = time.perf_counter() - started
+    measured.failed, measured.seconds = len(rows) - len(measured.shares), time.perf_counter() - started
     return measured
 
 
@@ -110,4 +86,4 @@ def _warm_up() -> None:
     """Compiles or loads the usual kernels, so that a camera's first pair does not wait for them."""
     noise = np.random.default_rng(0).integers(0, 256, (2, 128, 128))
     for preset, dtype in product(("fast", "balanced"), (np.uint8, np.uint16)):
-        measure_pairs(Setup(check_options({"preset": preset}), {}), [Shot(noise.astype(dtype), 0)], 1)
+        _measure_pairs(Setup(check_options({"preset": preset}), {}), [Shot(noise.astype(dtype), 0)])

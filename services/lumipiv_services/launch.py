@@ -5,24 +5,23 @@ import os
 import signal
 import socket
 import tempfile
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from lumipiv.errors import LumipivError
 from lumipiv.wire.connection import address
-from lumipiv_services.cluster import ray_session
+from lumipiv_services.cluster import on_stop_signals, ray_session, wait_while_ray_runs
 from lumipiv_services.config import Config
-from lumipiv_services.jobs.storage import Storage
 from lumipiv_services.prometheus import write_scrape_config
+from lumipiv_services.storage import Storage
 
 log = logging.getLogger("lumipiv.serve")
 
 
 def run_server(config: Config, announce: Callable[[dict[str, str]], None]) -> None:
     """Returns after Ctrl-C or SIGTERM, once it has drained. `announce` is told where everything is."""
-    _interrupt_on_signals()
+    on_stop_signals(signal.default_int_handler)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         reserved = stack.enter_context(ExitStack())
         port = reserved.enter_context(_reserve(config.host, config.port, "--port"))
@@ -37,23 +36,17 @@ def run_server(config: Config, announce: Callable[[dict[str, str]], None]) -> No
         folder = Path(stack.enter_context(_private_folder()))
         log.info("starting. The first time, compiling takes a minute or two more")
         stack.enter_context(ray_session(config.ray, folder))
-        _interrupt_on_signals()  # Ray has put its own handler in
+        on_stop_signals(signal.default_int_handler)  # Ray has put its own handler in
         reserved.close()
         stack.enter_context(_serving(config))
         announce(places | {"prometheus": str(write_scrape_config(config, folder))})
-        threading.Event().wait()
+        wait_while_ray_runs()
 
 
 def _private_folder() -> tempfile.TemporaryDirectory[str]:
     """Ray's sockets go in it, and their paths may be only about 100 bytes, so a long $TMPDIR will not do."""
     parent = os.environ.get("RAY_TMPDIR", "/tmp")
     return tempfile.TemporaryDirectory(prefix="lumipiv", dir=parent, ignore_cleanup_errors=True)
-
-
-def _interrupt_on_signals() -> None:
-    for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup still holds
-            signal.signal(number, signal.default_int_handler)
 
 
 @contextmanager
@@ -85,24 +78,23 @@ def _serving(config: Config) -> Iterator[None]:
     application = build(config)
     logging.getLogger("ray.serve").setLevel(logging.WARNING)
     serve.start(proxy_location="Disabled", logging_config={"log_level": "ERROR", "enable_access_log": False})
+    if APPLICATION in serve.status().applications:
+        raise LumipivError(
+            "this cluster already runs lumipiv. Stop that server or, if it was killed, remove what it left with: "
+            f"python -c \"import ray.serve; ray.init('auto'); ray.serve.delete('{APPLICATION}')\""
+        )
     try:
         try:
             gateway = serve.run(application, name=APPLICATION, route_prefix=None)
         except RuntimeError as error:
             raise LumipivError(f"the services did not start: {error}") from None
         gateway.refresh.remote().result()
-        try:
+        with suppress(KeyboardInterrupt):
             yield
-        finally:
-            log.info("stopping, once the pairs in hand are answered. Ctrl-C again stops at once")
-            with suppress(KeyboardInterrupt, TimeoutError):
-                gateway.drain.remote().result(timeout_s=30)
+        log.info("stopping, once the pairs in hand are answered. Ctrl-C again stops at once")
+        with suppress(TimeoutError):
+            gateway.drain.remote().result(timeout_s=30)
     finally:
-        for number in (
-            signal.SIGINT,
-            signal.SIGTERM,
-            signal.SIGHUP,
-        ):  # what is left is quick, and must not be left undone
-            signal.signal(number, signal.SIG_IGN)
         if config.ray is not None:
+            on_stop_signals(signal.SIG_IGN)
             serve.delete(APPLICATION)

@@ -3,17 +3,23 @@
 A call through a Serve handle costs about 7 ms of CPU for a 640 x 480 pair, which is as much as measuring it.
 """
 
+import asyncio
+import math
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
 import ray
+from cachetools import LRUCache
 from ray._common.tls_utils import add_port_to_grpc_server
 from ray._private.grpc_utils import create_grpc_server_with_interceptors
 
 from lumipiv.wire.connection import address
+from lumipiv.wire.status import Code
+from lumipiv_services.worker import Answering, settle_in, status_of
 
+T = TypeVar("T")
 LOAD = "calls_in_hand"
 TARGET_LOAD = 0.7  # below 1, since a live stream never queues a second call
 FINISH_SECONDS = 15
@@ -29,8 +35,38 @@ GRPC_SETTINGS = [
 ]
 
 
-class Replica:
+class Replica(Answering):
     """It listens where its Ray node does, with the cluster's own token and TLS."""
+
+    def __init__(self, cpus: float, threads: int, room: int, size: Callable[[Any], int]) -> None:
+        """It uses `threads` while the other replicas rest. Setups are remembered until their sizes fill `room`."""
+        settle_in(cpus, threads)
+        self._threads = {True: threads, False: min(math.ceil(cpus), threads)}
+        self._setups: LRUCache[bytes, Any] = LRUCache(room, size)
+        self.engine = ThreadPoolExecutor(1, "lumipiv-engine")
+
+    async def answer(self, request: Any, context: Any, prepare: Callable[[Any], Any], work: Callable[..., T]) -> T:
+        """`work` gets what `prepare` made of the setup, and the request. Both run in the engine's thread."""
+        known = self._setups.get(request.setup_digest)
+        if known is None and not request.HasField("setup"):
+            await context.abort(Code.FAILED_PRECONDITION, "send the setup")
+
+        def run() -> tuple[Any, T]:
+            from lumipiv.kernels.threads import use_threads
+
+            use_threads(self._threads[request.alone])
+            setup = prepare(request.setup) if known is None else known
+            return setup, work(setup, request)
+
+        self._count_calls(+1)
+        try:
+            self._setups[request.setup_digest], response = await asyncio.wrap_future(self.engine.submit(run))
+            return response
+        except Exception as error:
+            code, details = status_of(error)
+        finally:
+            self._count_calls(-1)
+        return await context.abort(code, details)
 
     async def listen(self, add_servicer: Callable[[Any, Any], None]) -> None:
         self._calls, self._call_seconds = 0, 0.0
@@ -43,14 +79,6 @@ class Replica:
 
     async def address(self) -> str:
         return self._address
-
-    @contextmanager
-    def in_hand(self) -> Iterator[None]:
-        self._count_calls(+1)
-        try:
-            yield
-        finally:
-            self._count_calls(-1)
 
     def _count_calls(self, change: int) -> None:
         now = time.monotonic()

@@ -43,6 +43,11 @@ def test_correlation_agrees_to_the_rounding_of_torchs_threads(client):
     xr.testing.assert_allclose(client.measure(PAIR, **options), lumipiv.measure(PAIR, **options), atol=1e-5)
 
 
+def test_frames_of_two_depths_are_measured_as_they_are_here(client):
+    frames = [frame.astype(np.uint16 if at > 2 else np.uint8) for at, frame in enumerate(drift(6))]
+    xr.testing.assert_identical(client.measure(frames), lumipiv.measure(frames))
+
+
 def test_the_command_writes_the_same_file_with_a_server_though_frames_are_bad(command, server, tmp_path):
     frames = bursts(6)
     frames[5] = 0

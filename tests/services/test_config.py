@@ -4,7 +4,7 @@ import pytest
 
 from lumipiv import LumipivError
 from lumipiv_services.config import load_config
-from lumipiv_services.jobs.storage import Storage
+from lumipiv_services.storage import Storage
 
 
 def test_a_file_as_people_save_it_is_read_and_flags_take_its_place(tmp_path):

@@ -149,3 +149,10 @@ def test_an_upload_that_does_not_match_its_digest_is_not_kept(stub):
     assert stub.FindMissingFiles(wanted).sha256 == [digest]
     stub.UploadFile(iter(pieces))
     assert stub.FindMissingFiles(wanted).sha256 == []
+
+
+def test_refusals_leave_no_traceback_in_the_servers_log(client, server):
+    before = len(server.log.read_text())
+    assert code_of(lambda: client.jobs.get("none")) == Code.NOT_FOUND
+    client.jobs.wait(client.jobs.submit(write(server.root / "quiet", ["a.png", "b.png"], drift())))  # logs lag
+    assert "there is no job" not in server.log.read_text()[before:]

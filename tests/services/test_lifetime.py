@@ -205,3 +205,26 @@ def test_it_joins_a_cluster_and_leaves_it_running(tmp_path, tmp_path_factory):
             assert len(json.loads(Path(server.places["prometheus"]).read_text())["scrape_configs"]) == 1
         until(lambda: "ServeRepli" not in titles())
         assert "raylet" in titles()
+
+
+@isolated
+def test_a_full_storage_is_cleared_of_stray_uploads_and_rays_death_ends_the_server(tmp_path):
+    small, stray = tmp_path / "storage", "f" * 64
+    small.mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m", "tmpfs", small], check=True)
+    (small / "uploads").mkdir()
+    (small / "uploads" / stray).write_bytes(bytes(2**21))
+    try:
+        with Server(tmp_path, "--services", "jobs") as server, Client(server.address) as client:
+            assert "No space left" in server.places["notices"][0]
+            with pytest.raises(LumipivError, match="No space left"):
+                client.jobs.submit(write_long_recording(tmp_path / "run", 1))
+            assert not (small / "uploads" / stray).exists()
+            with pytest.raises(LumipivError, match="needs inference"):
+                client.jobs.submit(tmp_path / "run")
+            processes = server.processes()
+            server.processes("raylet/raylet")[0].kill()
+            assert server.process.wait(60) == 1
+            until(lambda: not are_alive(processes))
+    finally:
+        subprocess.run(["umount", "--lazy", small], check=True)

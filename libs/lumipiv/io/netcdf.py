@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 SUFFIXES = (".nc", ".nc4")
+LONGEST_AXIS = 50_000_000
 
 
 def save(result: "xr.Dataset", path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
@@ -52,6 +53,30 @@ def open_result(name: Any) -> "xr.Dataset":
         result.close()
         raise LumipivError(printable(f"{path} was written by a newer lumipiv. Upgrade to read it"))
     return result
+
+
+def open_untrusted(file: Any) -> "xr.Dataset":
+    """Someone else's NetCDF-4 file, which must not lead HDF5 to any other, nor claim vast axes."""
+    import h5py
+    import xarray as xr
+
+    def check(name: str, link: Any) -> None:
+        item = root[name] if isinstance(link, h5py.HardLink) else None
+        is_array = isinstance(item, h5py.Dataset)
+        if item is None or (is_array and (item.external or item.is_virtual)):
+            raise LumipivError(f"{name[:80]} is not stored in the file itself")
+        if is_array and item.ndim == 1 and item.size > LONGEST_AXIS:
+            raise LumipivError(f"{name[:80]} has more than {LONGEST_AXIS:,} values")
+
+    try:
+        with h5py.File(file, "r") as root:
+            links: dict[str, Any] = {}
+            root.visititems_links(links.__setitem__)
+            for name, link in links.items():
+                check(name, link)
+        return xr.open_dataset(file, engine="h5netcdf", decode_timedelta=False, cache=False)
+    except (OSError, ValueError, KeyError) as error:
+        raise LumipivError(printable(f"the flow is not a sound NetCDF-4 file: {error}")) from error
 
 
 class Described(Protocol):

@@ -99,3 +99,79 @@ class ReplicaService:
             timeout,
             metadata,
             _registered_method=True)
+
+
+class SynthesisReplicaServiceStub:
+    """The same for one synthesis replica.
+    """
+
+    def __init__(self, channel):
+        """Constructor.
+
+        Args:
+            channel: A grpc.Channel.
+        """
+        self.SynthesizeBatch = channel.unary_unary(
+                '/lumipiv.v1.SynthesisReplicaService/SynthesizeBatch',
+                request_serializer=lumipiv_dot_v1_dot_replica__pb2.SynthesizeBatchRequest.SerializeToString,
+                response_deserializer=lumipiv_dot_v1_dot_replica__pb2.SynthesizeBatchResponse.FromString,
+                _registered_method=True)
+
+
+class SynthesisReplicaServiceServicer:
+    """The same for one synthesis replica.
+    """
+
+    def SynthesizeBatch(self, request, context):
+        """Fails as MeasureBatch does.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+
+def add_SynthesisReplicaServiceServicer_to_server(servicer, server):
+    rpc_method_handlers = {
+            'SynthesizeBatch': grpc.unary_unary_rpc_method_handler(
+                    servicer.SynthesizeBatch,
+                    request_deserializer=lumipiv_dot_v1_dot_replica__pb2.SynthesizeBatchRequest.FromString,
+                    response_serializer=lumipiv_dot_v1_dot_replica__pb2.SynthesizeBatchResponse.SerializeToString,
+            ),
+    }
+    generic_handler = grpc.method_handlers_generic_handler(
+            'lumipiv.v1.SynthesisReplicaService', rpc_method_handlers)
+    server.add_generic_rpc_handlers((generic_handler,))
+    server.add_registered_method_handlers('lumipiv.v1.SynthesisReplicaService', rpc_method_handlers)
+
+
+ # This class is part of an EXPERIMENTAL API.
+class SynthesisReplicaService:
+    """The same for one synthesis replica.
+    """
+
+    @staticmethod
+    def SynthesizeBatch(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/lumipiv.v1.SynthesisReplicaService/SynthesizeBatch',
+            lumipiv_dot_v1_dot_replica__pb2.SynthesizeBatchRequest.SerializeToString,
+            lumipiv_dot_v1_dot_replica__pb2.SynthesizeBatchResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)

@@ -11,12 +11,14 @@ from lumipiv.errors import LumipivError
 from lumipiv.io.images import grey
 from lumipiv.io.masks import Exclusion
 from lumipiv.measurement import measure
-from lumipiv.options import check_options
+from lumipiv.options import check_as, check_options
 from lumipiv.shots import Answer, Shot
+from lumipiv.synthesis_options import SynthesisOptions
 from lumipiv.wire.connection import PATIENCE, Connection
 from lumipiv.wire.exchange import Exchange
 from lumipiv.wire.inference import EXCLUSIONS, Setup, options_message
 from lumipiv.wire.jobs import Jobs
+from lumipiv.wire.synthesis import batches, setup_for
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -91,6 +93,26 @@ class Client(Connection):
         images = {} if still is None else {"background": np.array([still] * 2 if np.ndim(still) == 2 else still, "f4")}
         options_message(checked)  # so that a mistake is raised here, and not by the first answer
         return iter(Exchange(self, Setup(checked, images, live, name), _as_shots(shots), exclusions))
+
+    def samples(
+        self,
+        flow: Any,
+        *,
+        start: int = 0,
+        count: int | None = None,
+        batch: int | None = None,
+        rig: Any = None,
+        like: np.ndarray | None = None,
+        **options: Any,
+    ) -> Iterator[dict[str, np.ndarray]]:
+        """Streams batches of synthetic samples from any index, without end unless `count` is given.
+
+        `flow` is an exact flow's name, a NetCDF file, which is uploaded, or a job that has succeeded. The rest is as
+        for `synthesize`. A batch has `index`, `frames`, `u`, `v`, `w` and `hidden`, as read-only arrays.
+        """
+        checked = check_as(SynthesisOptions, options)
+        setup = setup_for(self, flow, checked, rig, None if like is None else grey(np.asarray(like)))
+        return batches(self, setup, start, count, batch)
 
 
 def _as_shots(items: Iterable[Any]) -> Iterator[Shot]:

@@ -69,7 +69,7 @@ class Connection:
         token, ca = token or os.environ.get("LUMIPIV_TOKEN"), ca or os.environ.get("LUMIPIV_CA")
         self.address, self._patience = address(host, port), patience
         self.metadata = (("authorization", f"Bearer {checked_token(token)}"),) if token else ()
-        self._has_answered = False
+        self._has_answered = self._is_closed = False
         self._lost_at: float | None = None
         settings = {
             "grpc.max_receive_message_length": -1,
@@ -84,7 +84,10 @@ class Connection:
         if not ca and is_loopback(host):
             self.channel = grpc.insecure_channel(self.address, list(settings.items()))
         else:
-            trusted = grpc.ssl_channel_credentials(Path(ca).expanduser().read_bytes() if ca else None)
+            pem = Path(ca).expanduser().read_bytes() if ca else None
+            if pem is not None and b"-----BEGIN CERTIFICATE-----" not in pem:
+                raise LumipivError(f"ca: {ca} holds no certificate in PEM")
+            trusted = grpc.ssl_channel_credentials(pem)
             self.channel = grpc.secure_channel(self.address, trusted, list(settings.items()))
 
     def __enter__(self) -> Self:
@@ -94,6 +97,7 @@ class Connection:
         self.close()
 
     def close(self) -> None:
+        self._is_closed = True
         self.channel.close()
 
     def answered(self) -> None:
@@ -104,14 +108,16 @@ class Connection:
     def wait_out(self, error: Any) -> None:
         """Returns, after a pause, if the call that met this `grpc.RpcError` is worth making again."""
         code, details = error.code(), error.details()
-        if code not in (Code.UNAVAILABLE, Code.CANCELLED):
+        if self._is_closed or code not in (Code.UNAVAILABLE, Code.CANCELLED):
             raise Refusal(details, code) from None
         if not self._has_answered:
-            raise Refusal(
-                f"no server answers at {self.address}. Start one with `lumipiv serve`. If it runs with TLS, "
-                f"name the certificate to trust with --ca ({details})",
-                code,
-            ) from None
+            cause = details.rpartition("last error: ")[2]
+            advice = (
+                f"no server answers at {self.address}. Start one with `lumipiv serve`"
+                if re.search("refused|resol|unreachable|timed out", cause, re.IGNORECASE)
+                else f"cannot talk to {self.address}. With TLS, --ca must be a certificate that vouches for that name"
+            )
+            raise Refusal(f"{advice} ({cause})", code) from None
         if self._lost_at is None:
             self._lost_at = time.monotonic()
             log.warning("lost %s (%s). Trying again for up to %g s", self.address, details, self._patience)

@@ -159,7 +159,7 @@ class Exchange:
     def _receive(self, response: StreamResponse) -> None:
         rows = decode_rows(response.fields.arrow_ipc) if response.HasField("fields") else []
         if response.unpaired and not self._setup.live:
-            log.warning("left out, for want of a partner: frame %s", listed(response.unpaired))
+            log.warning("for want of a partner, no pair begins at frame %s", listed(response.unpaired))
         with self._changed:
             if not self._setup.live:
                 self._changed.wait_for(lambda: len(self._answers) < 2 or self._finished)

@@ -89,7 +89,7 @@ class Setup:
             if values.shape != wanted:
                 raise LumipivError(f"{name} has shape {values.shape}, but these frames need {wanted}")
             if name in EXCLUSIONS and values.all():
-                raise LumipivError(f"{name} excludes every pixel. Non-zero excludes, so what to keep must be zero")
+                raise LumipivError(f"{name} is non-zero, which excludes, at every pixel that would be measured")
             if name == "background" and not np.isfinite(values).all():
                 raise LumipivError("background has values that are not finite")
         return Grid(self.options, image)

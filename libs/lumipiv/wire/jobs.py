@@ -21,6 +21,7 @@ from lumipiv.v1.flow_pb2_grpc import FlowServiceStub
 from lumipiv.v1.jobs_pb2_grpc import JobServiceStub
 from lumipiv.wire.connection import Connection
 from lumipiv.wire.inference import EXCLUSIONS, options_message, set_options
+from lumipiv.wire.status import Code, Refusal
 from lumipiv.wire.uploads import Uploads
 from lumipiv.wording import one_line, printable
 
@@ -68,9 +69,15 @@ class Jobs:
         first = PurePosixPath(inputs[0].removeprefix("server:"))
         request = jobs_pb2.SubmitJobRequest(
             name=name or (first.name if len(inputs) == 1 and "*" not in first.name else first.parent.name)[:200],
-            files=uploads.send(self._connection, self._stub),
             measure=jobs_pb2.MeasureJob(inputs=inputs, options=checked, **exclusions),
         )
+        request.files.extend(uploads.send(self._connection, self._stub))
+        try:
+            return JobRecord.read(self._connection.call(self._stub.SubmitJob, request).job)
+        except Refusal as refusal:
+            if refusal.code != Code.FAILED_PRECONDITION or not request.files:
+                raise
+        uploads.send(self._connection, self._stub)  # some went with another job that was deleted meanwhile
         return JobRecord.read(self._connection.call(self._stub.SubmitJob, request).job)
 
     def simulate(self, rigs: Any, **options: Any) -> list[JobRecord]:
@@ -113,7 +120,9 @@ class Jobs:
             if progress and now.done:
                 progress(now.done, now.total)
         if now.state != "succeeded":
-            raise LumipivError(f"job {now.id} {f'failed: {one_line(now.error)}' if now.error else 'was cancelled'}")
+            raise LumipivError(
+                f"job {now.id} {f'failed: {one_line(now.error)}' if now.state == 'failed' else 'was cancelled'}"
+            )
         return now
 
     def fetch(

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby
 from pathlib import PurePath
 from typing import Any
 
@@ -50,9 +51,11 @@ class RemoteJob(Job):
             while unread and unread[0].position < end:
                 yield self.unread(unread.popleft())
 
-        for row in self._measurer(self._setup(background), shots()):
-            yield from failed_before(row.sequence)
-            yield Outcome(row.sequence, row.field, row.failure)
+        setup = self._setup(background)
+        for _, alike in groupby(shots(), lambda shot: shot.pixels.dtype):  # a stream has one type of pixel
+            for row in self._measurer(setup, alike):
+                yield from failed_before(row.sequence)
+                yield Outcome(row.sequence, row.field, row.failure)
         yield from failed_before(np.inf)
 
     def _setup(self, background: np.ndarray | None) -> Setup:

@@ -1,16 +1,12 @@
 """One stream's way through the replicas: many calls at once, answers in order, and bounded memory."""
 
 import asyncio
-import hashlib
 import math
 import time
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from dataclasses import replace
-from functools import partial
-from typing import Any, NamedTuple
-
-import grpc
+from typing import NamedTuple
 
 from lumipiv.results import VECTOR_BYTES, Grid
 from lumipiv.shots import Shot
@@ -19,7 +15,7 @@ from lumipiv.wire.arrow import MOST_ROWS
 from lumipiv.wire.inference import MOST_MESSAGE_BYTES, Setup, check_shot, encode_shots
 from lumipiv.wire.status import Code, Refusal
 from lumipiv_services.dispatch.pairing import Pairer
-from lumipiv_services.dispatch.pool import CALLS_A_REPLICA, Pool
+from lumipiv_services.dispatch.pool import CALLS_A_REPLICA, Pool, Remembered
 
 # A call costs milliseconds, so it should carry much more work than that, but no stream should wait long for another.
 BATCH_SECONDS, LIVE_BATCH_SECONDS = 0.08, 0.01
@@ -124,8 +120,7 @@ class Flow:
         if field_bytes > MOST_MESSAGE_BYTES:
             raise Refusal("one field would be larger than a message. Lower the overlap", Code.RESOURCE_EXHAUSTED)
         self._most_in_a_batch = min(BATCH_BYTES // max(first.pixels.nbytes, field_bytes), MOST_ROWS)
-        self._setup_message = replace(self.setup, name="", live=False).message()
-        self._setup_digest = hashlib.sha256(self._setup_message.SerializeToString()).digest()
+        self._told = Remembered(replace(self.setup, name="", live=False).message())
         return Pairer(self.setup.options, first)
 
     def _keep_newest(self, count: int) -> None:
@@ -163,24 +158,13 @@ class Flow:
     async def _measure(self, pairs: list[Waiting], skipped: list[int], unpaired: list[int]) -> Piece:
         measured = MeasureBatchResponse()
         if pairs:
-            request = MeasureBatchRequest(setup_digest=self._setup_digest)
+            request = MeasureBatchRequest()
             # One other call is no sign of a backlog, and halving the threads for it would start one.
             request.alone = self._pool.busy <= (2 if len(pairs) == 1 else 1) and not self._waiting
             request.pairs.arrow_ipc = encode_shots([waiting.pair for waiting in pairs])
-            measured = await self._pool.call(partial(self._ask, request))
+            measured = await self._pool.call(lambda replica: self._told.ask(replica.MeasureBatch, request))
             self._seconds_a_pair = measured.seconds / len(pairs)
         return Piece(pairs, measured, skipped, unpaired)
-
-    async def _ask(self, request: MeasureBatchRequest, replica: Any) -> MeasureBatchResponse:
-        """Masks and backgrounds are sent only to a replica that does not remember them."""
-        if self.setup.images:
-            try:
-                return await replica.MeasureBatch(request)
-            except grpc.aio.AioRpcError as error:
-                if error.code() != Code.FAILED_PRECONDITION:
-                    raise
-        request.setup.CopyFrom(self._setup_message)
-        return await replica.MeasureBatch(request)
 
 
 def _take_below(numbers: deque[int], end: float) -> list[int]:

@@ -4,15 +4,15 @@ import asyncio
 from typing import Any
 
 from ray import serve
-from ray.exceptions import ActorDiedError, ActorUnavailableError, OutOfMemoryError, RayTaskError
+from ray.exceptions import ActorDiedError, ActorUnavailableError, OutOfMemoryError
 from ray.serve.exceptions import DeploymentUnavailableError
 from ray.serve.handle import DeploymentHandle
 
 from lumipiv.errors import LumipivError
 from lumipiv.wire.status import Code, Refusal
+from lumipiv_services.worker import MOST_DEATHS
 
 APPLICATION = "lumipiv"
-MOST_DEATHS = 3
 
 
 async def deployments() -> dict[str, Any]:
@@ -30,11 +30,10 @@ async def call(handle: DeploymentHandle, method: str, *arguments: Any) -> Any:
     deaths = 0
     while deaths <= MOST_DEATHS:
         try:
-            return await asyncio.shield(_result(getattr(handle, method).remote(*arguments)))
-        except RayTaskError as error:
-            if isinstance(error.cause, LumipivError):
-                raise error.cause from None
-            raise
+            result = await asyncio.shield(handle.ask.remote(method, *arguments))
+            if isinstance(result, LumipivError):
+                raise result
+            return result
         except (ActorDiedError, OutOfMemoryError):
             deaths += 1
         except ActorUnavailableError:
@@ -42,7 +41,3 @@ async def call(handle: DeploymentHandle, method: str, *arguments: Any) -> Any:
         except DeploymentUnavailableError as error:
             raise Refusal(f"{handle.deployment_name} cannot start. See the server's log", Code.INTERNAL) from error
     raise died_too_often(handle.deployment_name)
-
-
-async def _result(response: Any) -> Any:
-    return await response

@@ -1,6 +1,7 @@
 """A service's replicas, as a caller sees them: found through Serve, and called directly."""
 
 import asyncio
+import hashlib
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,12 +12,16 @@ from ray._private.grpc_utils import init_grpc_channel
 from ray.serve.exceptions import DeploymentUnavailableError
 from ray.serve.handle import DeploymentHandle
 
-from lumipiv.v1.replica_pb2_grpc import ReplicaServiceStub
+from lumipiv.v1.replica_pb2_grpc import ReplicaServiceStub, SynthesisReplicaServiceStub
 from lumipiv.wire.status import Code, Refusal
 from lumipiv_services.dispatch import handles
 from lumipiv_services.replica import GRPC_SETTINGS
+from lumipiv_services.worker import MOST_DEATHS
 
-STUBS = {"inference": ReplicaServiceStub}  # of the services that are called directly
+STUBS = {
+    "inference": ReplicaServiceStub,
+    "synthesis": SynthesisReplicaServiceStub,
+}  # of the services that are called directly
 CALLS_A_REPLICA = 2  # one being measured, and one on its way
 REPLY_SECONDS = 3
 T = TypeVar("T")
@@ -28,6 +33,25 @@ class _Link:
     channel: Any
     stub: Any
     calls: int = 0
+
+
+class Remembered:
+    """A setup that is the same for many calls. A large one goes only to a replica that does not remember it."""
+
+    def __init__(self, setup: Any) -> None:
+        content = setup.SerializeToString()
+        self._setup, self._digest, self._is_large = setup, hashlib.sha256(content).digest(), len(content) > 2**14
+
+    async def ask(self, method: Callable[[Any], Awaitable[T]], request: Any) -> T:
+        request.setup_digest = self._digest
+        if self._is_large:
+            try:
+                return await method(request)
+            except grpc.aio.AioRpcError as error:
+                if error.code() != Code.FAILED_PRECONDITION:
+                    raise
+        request.setup.CopyFrom(self._setup)
+        return await method(request)
 
 
 class Pool:
@@ -93,7 +117,7 @@ class Pool:
     async def call(self, ask: Callable[[Any], Awaitable[T]]) -> T:
         """Gives `ask` the stub of the least busy replica, and of another if that one is lost."""
         deaths = 0
-        while deaths <= handles.MOST_DEATHS:
+        while deaths <= MOST_DEATHS:
             link = await self._least_busy()
             was_there = link.channel.get_state() == grpc.ChannelConnectivity.READY
             link.calls += 1

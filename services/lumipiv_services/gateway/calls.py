@@ -2,7 +2,6 @@
 
 import asyncio
 import hmac
-import logging
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -15,12 +14,10 @@ from lumipiv.errors import LumipivError
 from lumipiv.wire.status import Code, Refusal
 from lumipiv.wording import printable
 from lumipiv_services.gateway.metrics import Metrics
-
-log = logging.getLogger("ray.serve")
+from lumipiv_services.worker import status_of
 
 OURS, HEALTH = "/lumipiv.v1.", "/grpc.health.v1.Health/"
 MOST_UNARY = 32  # of each method at once. The rest wait, unread
-LONGEST_DETAILS = 600  # characters: clients refuse 8 KB of trailers
 
 
 class Interceptor(grpc.aio.ServerInterceptor):
@@ -77,17 +74,14 @@ class Interceptor(grpc.aio.ServerInterceptor):
             code, details = Code.OK, ""
             try:
                 await work(context)
-            except LumipivError as error:
-                code, details = getattr(error, "code", Code.INVALID_ARGUMENT), printable(error)
             except (asyncio.CancelledError, grpc.aio.BaseError):  # the client has gone, or its time is up
                 remaining = context.time_remaining()
                 code = Code.DEADLINE_EXCEEDED if remaining is not None and remaining < 0.01 else Code.CANCELLED
-            except Exception:
-                log.exception("%s failed", method)
-                code, details = Code.INTERNAL, "the server failed. Its log says why"
+            except Exception as error:
+                code, details = status_of(error)
             self._metrics.calls.labels(method, code.name).inc()
             context.set_code(code)
-            context.set_details(details[:LONGEST_DETAILS])
+            context.set_details(details)
 
         return grpc.stream_stream_rpc_method_handler(handle, response_serializer=serializer)
 

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable
 from contextlib import aclosing
 from functools import partial
 from typing import Any
@@ -70,10 +70,21 @@ class InferenceServicer:
         self._streams += 1
         try:
             await context.send_initial_metadata([("lumipiv-stream", "open")])
-            if (first := await anext(requests, None)) is not None:
+            if (first := await self._unless_draining(anext(requests, None))) is not None:
                 await self._stream(Flow(self._pool, Setup.read(first.setup)), _messages(first, requests), context)
         finally:
             self._streams -= 1
+
+    async def _unless_draining(self, reading: Awaitable[StreamRequest | None]) -> StreamRequest | None:
+        read, stop = asyncio.ensure_future(reading), asyncio.ensure_future(self._draining.wait())
+        try:
+            await asyncio.wait([read, stop], return_when=asyncio.FIRST_COMPLETED)
+            if not read.done():
+                raise Refusal("the server is shutting down", Code.UNAVAILABLE)
+            return read.result()
+        finally:
+            read.cancel()
+            stop.cancel()
 
     async def _stream(self, flow: Flow, messages: AsyncIterator[list[Shot]], context: Any) -> None:
         card = self._board.open(flow.setup.name, live=flow.setup.live)
@@ -90,7 +101,7 @@ class InferenceServicer:
                         await context.write(response)
                     card.skipped, card.waiting = card.skipped + len(piece.skipped), flow.held - len(piece.pairs)
                     if piece.pairs:
-                        failed, latency = _failures(piece), time.monotonic() - piece.pairs[0].since
+                        failed, latency = piece.measured.failed, time.monotonic() - piece.pairs[0].since
                         card.deliver(
                             len(piece.pairs), failed, latency, partial(_view, flow.grid, flow.setup.options, piece)
                         )
@@ -112,7 +123,7 @@ class InferenceServicer:
     def _count(self, piece: Piece) -> None:
         metrics, now = self._metrics, time.monotonic()
         metrics.measured.inc(len(piece.measured.shares))
-        metrics.failed.inc(_failures(piece))
+        metrics.failed.inc(piece.measured.failed)
         metrics.skipped.inc(len(piece.skipped))
         for waiting in piece.pairs:
             metrics.latency.observe(now - waiting.since)
@@ -135,10 +146,6 @@ async def _messages(first: StreamRequest, rest: AsyncIterator[StreamRequest]) ->
             raise LumipivError("only the first message may have a setup. Open a new stream to change it")
         shots = _shots(request, shots[-1] if shots else None)
         yield shots
-
-
-def _failures(piece: Piece) -> int:
-    return len(piece.pairs) - len(piece.measured.shares)
 
 
 def _view(grid: Grid, options: Options, piece: Piece) -> View:

@@ -15,7 +15,7 @@ from lumipiv.wire.uploads import PIECE_BYTES
 from lumipiv_services.dispatch.handles import call
 from lumipiv_services.jobs.files import missing_uploads, upload_name
 from lumipiv_services.jobs.records import result_name
-from lumipiv_services.jobs.storage import Storage
+from lumipiv_services.storage import Storage
 
 WATCH_EVERY = 0.25  # seconds
 MOST_UPLOAD_BYTES = 2**38
@@ -30,6 +30,15 @@ class JobServicer:
         return pb.FindMissingFilesResponse(sha256=missing)
 
     async def UploadFile(self, requests: AsyncIterator[pb.UploadFileRequest], context: Any) -> pb.UploadFileResponse:
+        try:
+            await self._receive(requests)
+        except Refusal as refusal:
+            if refusal.code == Code.RESOURCE_EXHAUSTED:  # no job holds what came before it, so no one could delete that
+                await call(self._keeper, "sweep", 0)
+            raise
+        return pb.UploadFileResponse()
+
+    async def _receive(self, requests: AsyncIterator[pb.UploadFileRequest]) -> None:
         piece = await anext(requests, pb.UploadFileRequest())
         name, digest = upload_name(piece.sha256), hashlib.sha256()
         with self._storage.draft() as draft:
@@ -47,7 +56,6 @@ class JobServicer:
             if upload_name(digest.hexdigest()) != name:
                 raise LumipivError("the content does not match its sha256. Is the file still being written?")
             await asyncio.to_thread(self._storage.put, draft, name)
-        return pb.UploadFileResponse()
 
     async def SubmitJob(self, request: pb.SubmitJobRequest, context: Any) -> pb.SubmitJobResponse:
         return pb.SubmitJobResponse(job=await call(self._keeper, "submit", request))

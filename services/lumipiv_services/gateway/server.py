@@ -17,6 +17,7 @@ from ray.serve.handle import DeploymentHandle
 from lumipiv.v1.flow_pb2_grpc import add_FlowServiceServicer_to_server
 from lumipiv.v1.inference_pb2_grpc import add_InferenceServiceServicer_to_server
 from lumipiv.v1.jobs_pb2_grpc import add_JobServiceServicer_to_server
+from lumipiv.v1.synthesis_pb2_grpc import add_SynthesisServiceServicer_to_server
 from lumipiv.wire.connection import address
 from lumipiv.wire.inference import MOST_MESSAGE_BYTES
 from lumipiv.wire.jobs import JobRecord
@@ -30,7 +31,8 @@ from lumipiv_services.gateway.inference import InferenceServicer
 from lumipiv_services.gateway.jobs import JobServicer
 from lumipiv_services.gateway.metrics import Metrics
 from lumipiv_services.gateway.page import page_app
-from lumipiv_services.jobs.storage import Storage
+from lumipiv_services.gateway.synthesis import SynthesisServicer
+from lumipiv_services.storage import Storage
 from lumipiv_services.worker import settle_in
 
 log = logging.getLogger("ray.serve")
@@ -41,6 +43,7 @@ MOST_CALLS = 1000
 GRPC_NAMES = {
     "inference": "lumipiv.v1.InferenceService",
     "flow": "lumipiv.v1.FlowService",
+    "synthesis": "lumipiv.v1.SynthesisService",
     "jobs": "lumipiv.v1.JobService",
 }
 GRPC_SETTINGS = {
@@ -111,6 +114,9 @@ class Gateway:
             add_JobServiceServicer_to_server(JobServicer(keeper, Storage(config.storage), self._draining), server)
         if "flow" in self._handles:
             add_FlowServiceServicer_to_server(FlowServicer(self._handles["jobs"]), server)
+        if pool := self._pools.get("synthesis"):
+            servicer = SynthesisServicer(pool, self._handles.get("jobs"), self._draining)
+            add_SynthesisServiceServicer_to_server(servicer, server)
         health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
         names = [*(GRPC_NAMES[name] for name in self._handles), health.SERVICE_NAME, reflection.SERVICE_NAME]
         reflection.enable_server_reflection(names, server)

@@ -12,13 +12,17 @@ from lumipiv.io.sources import image_files
 from lumipiv.v1.jobs_pb2 import File
 from lumipiv.wire.status import Code, Refusal
 from lumipiv.wire.uploads import MOST_FILES, ON_SERVER
-from lumipiv_services.jobs.storage import Storage
+from lumipiv_services.storage import Storage
 
 LONGEST_PATH, MOST_FOLDERS = 2000, 64
 
 
+def is_digest(text: str) -> bool:
+    return bool(re.fullmatch("[0-9a-f]{64}", text))
+
+
 def upload_name(sha256: str) -> str:
-    if not re.fullmatch("[0-9a-f]{64}", sha256):
+    if not is_digest(sha256):
         raise LumipivError(f"a sha256 is 64 lower-case hexadecimal digits, unlike {sha256[:80]!r}")
     return f"uploads/{sha256}"
 
@@ -69,18 +73,20 @@ def in_roots(name: str, roots: Sequence[Path]) -> tuple[Path, list[Path]]:
     if not roots:
         raise Refusal("this server has no roots. Start it with --root FOLDER, or upload", Code.PERMISSION_DENIED)
     path = plain_path(name.removeprefix(ON_SERVER))
-    fault: LumipivError = Refusal(f"{name} is outside the server's roots", Code.PERMISSION_DENIED)
+    faults = []
     for root in roots:
         if is_inside(root / path):
             check(root / match for match in glob.iglob(str(path), root_dir=root, recursive=True))  # noqa: PTH207
             try:
                 files = image_files([root / path])
             except LumipivError as error:
-                fault = Refusal(str(error), Code.NOT_FOUND)
+                faults.append(str(error))
             else:
                 check(files)
                 return root / path, files
-    raise fault
+    if faults:
+        raise Refusal("; ".join(dict.fromkeys(faults)), Code.NOT_FOUND)
+    raise Refusal(f"{name} is outside the server's roots", Code.PERMISSION_DENIED)
 
 
 def fingerprint(names: Iterable[str], roots: Sequence[Path]) -> str:

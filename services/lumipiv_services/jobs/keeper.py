@@ -6,6 +6,7 @@ import logging
 import shutil
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import ray
@@ -19,21 +20,21 @@ from lumipiv.v1 import jobs_pb2 as pb
 from lumipiv.wire.jobs import ENDED, state_name
 from lumipiv.wire.status import Code, Refusal
 from lumipiv_services.config import Config
-from lumipiv_services.jobs.files import check_count, fingerprint, missing_uploads, plain_path, upload_name
+from lumipiv_services.jobs.files import check_count, fingerprint, is_digest, missing_uploads, plain_path, upload_name
 from lumipiv_services.jobs.records import ID_DIGITS, Records, folder_name, parts_name, result_name
 from lumipiv_services.jobs.runner import KINDS, Runner, named_paths
-from lumipiv_services.jobs.storage import Storage
-from lumipiv_services.worker import settle_in
+from lumipiv_services.storage import Storage
+from lumipiv_services.worker import MOST_DEATHS, Answering, settle_in
 
 log = logging.getLogger("ray.serve")
 
 MOST_UNFINISHED = 1000
-MOST_DEATHS = 3  # of a job's runner, with no progress between
+UPLOADS_KEPT, SWEEP_EVERY = 86_400, 3600  # seconds, for uploads that no job names
 SHORTEST_ID = 4
 SHOWN = 20  # jobs on the page
 
 
-class Keeper:
+class Keeper(Answering):
     async def __init__(  # type: ignore[misc]
         self, config: Config, handles: Mapping[str, DeploymentHandle], placement: dict[str, Any], running: int
     ) -> None:
@@ -49,7 +50,12 @@ class Keeper:
         for job in self._jobs.values():
             if job.state not in ENDED:
                 job.state = pb.JOB_STATE_QUEUED
-                self._start(job)
+                if not self._lacks(job.kind):  # otherwise it waits for a server that can run it
+                    self._start(job)
+        self._sweeper = asyncio.create_task(self._sweep_now_and_then())
+
+    def _lacks(self, kind: str) -> list[str]:
+        return [name for name in KINDS[kind].needs if name not in self._handles]
 
     async def submit(self, request: pb.SubmitJobRequest) -> pb.Job:
         return await self._queue(request, *await asyncio.to_thread(self._identify, request))
@@ -84,7 +90,7 @@ class Keeper:
     def _identify(self, request: pb.SubmitJobRequest) -> tuple[str, str]:
         """Checks the request. Returns an id from all that the result depends on, and its files' fingerprint."""
         paths, kind = named_paths(request), str(request.WhichOneof("work"))
-        if absent := [name for name in KINDS[kind].needs if name not in self._handles]:
+        if absent := self._lacks(kind):
             raise Refusal(f"a {kind} job needs {absent[0]}, which this server does not run", Code.FAILED_PRECONDITION)
         if len(request.name) > 200:
             raise LumipivError("the name is longer than 200 characters")
@@ -140,6 +146,7 @@ class Keeper:
             if task := self._tasks.pop(job.id, None):
                 task.cancel()
                 await asyncio.wait([task])
+            if job.state not in ENDED:
                 await self._end(job, pb.JOB_STATE_CANCELLED)
             return job
 
@@ -148,21 +155,34 @@ class Keeper:
             job = await self.get(start)
             if job.state not in ENDED:
                 raise Refusal(f"job {job.id} is {state_name(job)}. Cancel it first", Code.FAILED_PRECONDITION)
-            await asyncio.to_thread(self._erase, job.id)
+            its_own = await asyncio.to_thread(self._uploads_of, job.id)
+            await asyncio.to_thread(self._storage.remove, folder_name(job.id))
             del self._jobs[job.id]
+            await asyncio.to_thread(self._remove_unused, its_own)
 
-    def _erase(self, job_id: str) -> None:
-        def uploads(one: str) -> set[str]:
-            try:
-                return {file.sha256 for file in self._records.request(one)[0].files}
-            except LumipivError:  # such a job can never run again
-                return set()
+    async def sweep(self, age: float) -> None:
+        """Removes the uploads that are this many seconds old, unless a job names them."""
+        async with self._changing:
+            old = await asyncio.to_thread(self._storage.names_in, "uploads", age)
+            await asyncio.to_thread(self._remove_unused, set(filter(is_digest, old)))
 
-        unused = uploads(job_id)
-        for other in self._jobs.keys() - {job_id}:
-            unused -= uploads(other) if unused else set()
-        for name in [*map(upload_name, unused), folder_name(job_id)]:
-            self._storage.remove(name)
+    async def _sweep_now_and_then(self) -> None:
+        while True:
+            with suppress(OSError):
+                await self.sweep(UPLOADS_KEPT)
+            await asyncio.sleep(SWEEP_EVERY)
+
+    def _uploads_of(self, job_id: str) -> set[str]:
+        try:
+            return {file.sha256 for file in self._records.request(job_id)[0].files}
+        except LumipivError:  # such a job can never run again
+            return set()
+
+    def _remove_unused(self, digests: set[str]) -> None:
+        for job_id in self._jobs:
+            digests -= self._uploads_of(job_id) if digests else set()
+        for digest in digests:
+            self._storage.remove(upload_name(digest))
 
     def _start(self, job: pb.Job) -> None:
         self._tasks[job.id] = asyncio.create_task(self._see_through(job))
@@ -220,6 +240,7 @@ class Keeper:
                 await asyncio.to_thread(self._storage.remove, parts_name(job.id))
         except (LumipivError, OSError) as error:  # a restart will run it again
             log.warning("cannot record the end of job %s: %s", job.id, error)
+            ended.error = f"{ended.error} A restart will run it again, since its end is not recorded: {error}".strip()
         job.CopyFrom(ended)  # only now, so that no client hears of what a restart would undo
         self._ended.inc(tags={"state": state_name(job)})
 

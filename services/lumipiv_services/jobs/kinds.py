@@ -12,7 +12,7 @@ from lumipiv.series import Progress
 from lumipiv.wire.uploads import ON_SERVER
 from lumipiv_services.dispatch.pool import Pool
 from lumipiv_services.jobs.files import among_uploads, in_roots
-from lumipiv_services.jobs.storage import Storage
+from lumipiv_services.storage import Storage
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from google.protobuf.message import Message
 from lumipiv import __version__
 from lumipiv.errors import LumipivError
 from lumipiv.v1.jobs_pb2 import Job, SubmitJobRequest
-from lumipiv_services.jobs.storage import Storage
+from lumipiv_services.storage import Storage
 
 log = logging.getLogger("ray.serve")
 

@@ -22,7 +22,7 @@ from lumipiv_services.jobs.kinds import Bench
 from lumipiv_services.jobs.measure import MEASURE
 from lumipiv_services.jobs.records import Records, parts_name, result_name
 from lumipiv_services.jobs.simulate import SIMULATE
-from lumipiv_services.jobs.storage import Storage
+from lumipiv_services.storage import Storage
 from lumipiv_services.worker import settle_in
 
 KINDS = {"measure": MEASURE, "simulate": SIMULATE}  # by their names in SubmitJobRequest
@@ -61,7 +61,9 @@ class Runner:
         try:
             return work.result()
         except (LumipivError, OSError) as error:
-            raise LumipivError(bench.as_on_the_client(printable(error))) from None
+            raise LumipivError(
+                bench.as_on_the_client(printable(error)).replace(str(bench.output), "the result on the server")
+            ) from None
 
 
 def named_paths(request: SubmitJobRequest) -> list[str]:

@@ -1,10 +1,12 @@
 """Where records, uploads and results are kept: a folder, or any URI that Arrow's file systems open."""
 
 import errno
+import logging
 import re
 import secrets
 import shutil
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -26,7 +28,7 @@ class Storage:
         try:
             self._system, self._root = fs.FileSystem.from_uri(place)
         except (pa.ArrowException, OSError) as error:
-            raise LumipivError(f"storage: cannot open {self.shown}: {str(error).replace(place, 'it')}") from None
+            raise LumipivError(f"storage: cannot open {self.shown}: {str(error).replace(place, self.shown)}") from None
         self._folder = Path(self._root) if isinstance(self._system, fs.LocalFileSystem) else None
 
     @contextmanager
@@ -34,13 +36,20 @@ class Storage:
         """Held by the one server that uses a folder, since two would both resume its jobs."""
         with ExitStack() as stack:
             if self._folder:
+                if self._folder.is_file():
+                    raise LumipivError(f"storage: {self.shown} is a file, not a folder")
                 self._folder.mkdir(0o700, parents=True, exist_ok=True)
                 try:
                     stack.enter_context(FileLock(self._folder / "lumipiv.lock", blocking=False))
                 except Timeout:
                     raise LumipivError(f"another server keeps its jobs in {self.shown}. See --storage") from None
                 self.remove("lumipiv-drafts")
-            self.write("lumipiv.txt", b"The jobs, uploads and results of lumipiv serve.\n")  # is it writable?
+            try:
+                self.write("lumipiv.txt", b"The jobs, uploads and results of lumipiv serve.\n")  # is it writable?
+            except Refusal as fault:
+                if fault.code != Code.RESOURCE_EXHAUSTED:
+                    raise
+                logging.getLogger("lumipiv.serve").warning("%s. Free some with lumipiv jobs delete", fault)
             yield
 
     def _path(self, name: str) -> str:
@@ -100,9 +109,11 @@ class Storage:
     def has(self, names: Sequence[str]) -> list[bool]:
         return [info.is_file for info in self._system.get_file_info([self._path(name) for name in names])]
 
-    def names_in(self, folder: str) -> list[str]:
+    def names_in(self, folder: str, age: float | None = None) -> list[str]:
+        """With `age`, only the files that were written at least that many seconds ago."""
         selector = fs.FileSelector(self._path(folder), allow_not_found=True)
-        return [info.base_name for info in self._system.get_file_info(selector)]
+        found = self._system.get_file_info(selector)
+        return [info.base_name for info in found if age is None or (info.mtime_ns or 0) / 1e9 <= time.time() - age]
 
     def remove(self, name: str) -> None:
         path = self._path(name)

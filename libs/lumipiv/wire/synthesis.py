@@ -1,0 +1,70 @@
+"""The client's side of synthesis."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import grpc
+import numpy as np
+
+from lumipiv.errors import LumipivError
+from lumipiv.io.sources import absolute, is_path
+from lumipiv.rig import read_rig
+from lumipiv.synthesis_options import EXACT_FLOWS, SynthesisOptions
+from lumipiv.v1.jobs_pb2_grpc import JobServiceStub
+from lumipiv.v1.synthesis_pb2 import SynthesisSetup, SynthesizeRequest
+from lumipiv.v1.synthesis_pb2_grpc import SynthesisServiceStub
+from lumipiv.wire import arrow
+from lumipiv.wire.connection import Connection
+from lumipiv.wire.inference import set_options
+from lumipiv.wire.jobs import JobRecord
+from lumipiv.wire.uploads import Uploads
+
+COLUMNS = "index", "frames", "u", "v", "w", "hidden", "snapshot", "plane", "moments_before", "moments"
+
+
+def setup_for(connection: Connection, flow: Any, options: SynthesisOptions, rig: Any, like: Any) -> SynthesisSetup:
+    """Uploads a local flow. `like` is an (H, W) array or None."""
+    setup = SynthesisSetup(options=set_options(options))
+    if rig is not None:
+        setup.rig_json = json.dumps(read_rig(rig).record())
+    if like is not None:
+        setup.like.arrow_ipc = arrow.encode({"pixels": like[None]})
+    if isinstance(flow, JobRecord):
+        setup.job_id = flow.id
+    elif isinstance(flow, str) and flow.strip().lower() in EXACT_FLOWS:
+        setup.exact = flow.strip().lower()
+    elif is_path(flow) and absolute(flow).is_file():
+        uploads = Uploads()
+        uploads.add("the flow", flow)
+        setup.upload_sha256 = uploads.send(connection, JobServiceStub(connection.channel))[0].sha256
+    else:
+        raise LumipivError(f"a server films a job, a NetCDF file or one of {', '.join(EXACT_FLOWS)}; not {flow!r:.80}")
+    return setup
+
+
+def batches(
+    connection: Connection, setup: SynthesisSetup, start: int, count: int | None, batch: int | None
+) -> Iterator[dict[str, np.ndarray]]:
+    """After a break, it asks again from the next index."""
+    try:
+        request = SynthesizeRequest(setup=setup, start=start, count=count, batch=batch)
+    except (TypeError, ValueError):
+        raise LumipivError("start, count and batch must be whole numbers, and not negative") from None
+    while True:
+        call = SynthesisServiceStub(connection.channel).Synthesize(request, metadata=connection.metadata)
+        try:
+            for response in call:
+                connection.answered()
+                samples = arrow.decode(response.samples.arrow_ipc, COLUMNS)
+                yield samples
+                request.start += len(samples["index"])
+                if count is not None:
+                    request.count -= len(samples["index"])
+            return
+        except grpc.RpcError as error:
+            if count is not None and not request.count:
+                return
+            connection.wait_out(error)
+        finally:
+            call.cancel()
