@@ -4,6 +4,7 @@ import dataclasses
 import math
 import os
 from collections.abc import Iterator
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,12 +16,11 @@ from lumipiv.imaging.chance import keys_for
 from lumipiv.imaging.film import Film
 from lumipiv.imaging.lighting import Beam, glare_on
 from lumipiv.imaging.spots import LARGEST_DIAMETER
-from lumipiv.io import images
-from lumipiv.io.frames import FileFrames
+from lumipiv.io.like import read_like
 from lumipiv.io.netcdf import open_result
 from lumipiv.io.polygons import paint
 from lumipiv.io.samples import TRUTH, Album, Batch, check_folder, drafting_folder
-from lumipiv.io.sources import absolute, image_files, is_path
+from lumipiv.io.sources import absolute, is_path
 from lumipiv.kernels.devices import choose_device
 from lumipiv.kernels.workspace import borrow
 from lumipiv.layout import pair_times
@@ -33,6 +33,8 @@ from lumipiv.wording import printable
 
 if TYPE_CHECKING:
     import xarray as xr
+
+    from lumipiv.wire.connection import Connection
 
 MOST_SPOTS, MOST_VALUES = 2**25, 2**27  # in one sample
 MOST_BYTES, MOST_SAMPLES = 2**31, 10**6  # in one call
@@ -50,6 +52,7 @@ def synthesize(
     output: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
     progress: Progress | None = None,
+    server: "str | Connection | None" = None,
     **options: Any,
 ) -> "xr.Dataset":
     """Makes particle images of a flow, with its true velocity.
@@ -71,6 +74,8 @@ def synthesize(
         Whether `output` may replace a folder of earlier samples.
     progress
         Called with the samples written and the samples in all.
+    server
+        HOST:PORT, or a `Client`, to make them there. A flow's file is uploaded, and the result is the same.
     {options}
 
     Returns
@@ -84,9 +89,21 @@ def synthesize(
     >>> error = lumipiv.measure(truth.frames.values).u - truth.u  # doctest: +SKIP
     """
     studio = Studio(flow, check_as(SynthesisOptions, options), rig=rig, like=like)
-    if output is None:
-        return studio.album(start, count).dataset(studio.samples(start, count))
-    return open_result(synthesize_into(studio, start, count, output, overwrite=overwrite, progress=progress)["truth"])
+    with ExitStack() as stack:
+        if isinstance(server, str):
+            from lumipiv.wire.connection import Connection
+
+            server = stack.enter_context(Connection(server))
+        if output is not None:
+            summary = synthesize_into(
+                studio, start, count, output, overwrite=overwrite, progress=progress, client=server
+            )
+            return open_result(summary["truth"])
+        album = studio.album(start, count)
+        if server is None or count > studio.most_at_once:  # which `samples` refuses
+            return album.dataset(studio.samples(start, count))
+        made = list(studio.batches(start, count, server))
+        return album.dataset({name: np.concatenate([batch[name] for batch in made]) for name in studio.layout})
 
 
 if synthesize.__doc__:
@@ -94,19 +111,28 @@ if synthesize.__doc__:
 
 
 def synthesize_into(
-    studio: "Studio", start: int, count: int, output: Any, *, overwrite: bool, progress: Progress | None
+    studio: "Studio",
+    start: int,
+    count: int,
+    output: Any,
+    *,
+    overwrite: bool,
+    progress: Progress | None,
+    client: "Connection | None" = None,
 ) -> dict[str, Any]:
     """Writes the folder, and returns a summary."""
     album, folder = studio.album(start, count), check_folder(output, overwrite=overwrite, inputs=studio.files)
-    most, moments = max(1, WRITTEN_BYTES // studio.sample_bytes), np.zeros((2, 4))
+    moments = np.zeros((2, 4))
 
     def batches() -> Iterator[Batch]:
-        for done in range(0, count, most):
-            yield (batch := studio.samples(start + done, min(most, count - done)))
+        done = 0
+        for batch in studio.batches(start, count, client):
+            yield batch
+            done += len(batch["frames"])
             if "moments" in batch:
                 moments[:] += np.sum([batch["moments_before"], batch["moments"]], axis=1) / count
             if progress:
-                progress(min(done + most, count), count)
+                progress(done, count)
 
     with drafting_folder(folder, overwrite=overwrite) as draft:
         album.write(draft, batches())
@@ -119,7 +145,7 @@ def synthesize_into(
                 ("like", "before", "after"), np.r_[[studio.like_moments], moments].tolist(), strict=True
             )
         }
-    return summary | {"device": studio.device}
+    return summary | {"device": client.address if client else studio.device}
 
 
 class Studio:
@@ -131,7 +157,9 @@ class Studio:
     def __init__(self, flow: Any, options: SynthesisOptions, *, rig: Any = None, like: Any = None) -> None:
         self.options, self.device = options, choose_device(options.device)
         self.scene = scene_for(flow, options, rig)
-        self._wanted = None if like is None else _grey_values(like)
+        image = None if like is None else read_like(like)
+        self._given = flow, rig, image
+        self._wanted = None if image is None else np.sort(image, axis=None, kind="stable")
         self.like_moments = None if self._wanted is None else histogram.moments(self._wanted)
         self.film = self._film()
         self.grid = _grid(options, self.film.shape)
@@ -160,6 +188,7 @@ class Studio:
             **({} if like is None else dict.fromkeys(("moments_before", "moments"), ((4,), np.float64))),
         }
         self.sample_bytes = sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in self.layout.values())
+        self.most_at_once = max(1, MOST_BYTES // self.sample_bytes)
 
     def samples(self, start: int, count: int) -> Batch:
         """Samples `start` to `start + count - 1`, along the first axis of each array.
@@ -169,7 +198,7 @@ class Studio:
         and `plane`, and `like` adds `moments_before` and `moments`.
         """
         check_span(start, count)
-        if count > max(1, MOST_BYTES // self.sample_bytes):
+        if count > self.most_at_once:
             raise LumipivError(
                 f"{count} samples are over the limit of {MOST_BYTES >> 30} GB at once. Ask for fewer, or give an output"
             )
@@ -180,6 +209,16 @@ class Studio:
             part = {name: values[at : at + most] for name, values in batch.items()}
             self._fill(part, range(start + at, start + min(at + most, count)))
         return batch
+
+    def batches(self, start: int, count: int, server: "Connection | None" = None) -> Iterator[Batch]:
+        """The same samples a few at a time, made here or there."""
+        if server is None:
+            most = max(1, WRITTEN_BYTES // self.sample_bytes)
+            return (self.samples(start + done, min(most, count - done)) for done in range(0, count, most))
+        from lumipiv.wire import synthesis as remote
+
+        setup = remote.setup_for(server, self.options, *self._given)
+        return ({name: one[name] for name in self.layout} for one in remote.batches(server, setup, start, count, None))
 
     def album(self, start: int, count: int) -> Album:
         """What turns those samples into a Dataset or a folder."""
@@ -313,23 +352,3 @@ def _grid(options: SynthesisOptions, shape: tuple[int, int]) -> Grid:
     rows, columns = (np.arange(side // spacing) * spacing + (spacing - 1) / 2 for side in shape)
     grid.x, grid.y, grid.shape = columns * pixel, (shape[0] - 1 - rows[::-1]) * pixel, (len(rows), len(columns))
     return grid
-
-
-def _grey_values(like: Any) -> np.ndarray:
-    """An image's, sorted, as uint8, uint16 or float32."""
-    try:
-        with images.reading(like if is_path(like) else "the array"):
-            if is_path(like):
-                path = image_files([like])[0]
-                like = FileFrames([path], [1]).read(0)
-            pixels = np.asarray(like)
-            if pixels.ndim not in (2, 3) or pixels.dtype.kind not in "fiu" or not pixels.size:
-                raise LumipivError("give an image's path, or an (H, W) array of numbers")
-            images.check_size(pixels.shape)
-            values = np.sort(images.grey(pixels), axis=None, kind="stable")
-        values = values if values.dtype in (np.uint8, np.uint16) else values.astype(np.float32)
-        if not np.isfinite(values).all() or values[0] == values[-1]:
-            raise LumipivError("its grey values must be finite, and not all the same")
-    except LumipivError as error:
-        raise LumipivError(f"like: {error}") from None
-    return values

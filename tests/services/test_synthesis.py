@@ -5,6 +5,9 @@ import grpc
 import h5py
 import numpy as np
 import pytest
+import xarray as xr
+from PIL import Image
+from recordings import drift
 from servers import until
 
 import lumipiv
@@ -46,6 +49,16 @@ def test_a_simulation_is_filmed_from_its_job_or_from_an_upload(client, tmp_path)
     path = client.jobs.fetch(job, tmp_path / "flow.nc")
     for flow in job, path:
         assert_as_here(list(client.samples(flow, count=3, glare=1)), path, 0, 3, glare=1)
+
+
+def test_the_command_and_the_function_give_the_same_with_a_server(command, server, tmp_path):
+    words = "synthesize", "vortices", "-n", 5, "--start", 2, "--like", "like.png", "--columns", 64
+    Image.fromarray(drift()[0]).save("like.png")
+    assert command(*words, "-o", "here").code == command(*words, "-o", "there", "--server", server.address).code == 0
+    xr.testing.assert_identical(xr.load_dataset("there/truth.nc"), xr.load_dataset("here/truth.nc"))
+    assert len({tuple(path.read_bytes() for path in sorted(Path(one).glob("*.tif"))) for one in ("here", "there")}) == 1
+    field = lumipiv.measure(drift())
+    xr.testing.assert_identical(lumipiv.synthesize(field, server=server.address), lumipiv.synthesize(field))
 
 
 def test_a_flow_cannot_lead_to_the_servers_files(client, tmp_path):

@@ -1,7 +1,6 @@
 """`lumipiv measure`."""
 
 import time
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,7 +8,7 @@ from cyclopts import Parameter
 
 from lumipiv.cli.flags import with_options
 from lumipiv.cli.report import JsonFlag, Report
-from lumipiv.cli.server import SERVER, CaFlag, TokenFileFlag, connect
+from lumipiv.cli.server import CaFlag, OptionalServerFlag, TokenFileFlag, connect_if_given
 from lumipiv.cli.summaries import measured
 from lumipiv.errors import LumipivError
 from lumipiv.options import check_options
@@ -22,9 +21,7 @@ def measure(
         str | None, Parameter(alias="-o", help="The NetCDF file to write. Default: the input's name with .nc, here.")
     ] = None,
     overwrite: Annotated[bool, Parameter(help="Replace the output, or another run's unfinished work on it.")] = False,
-    server: Annotated[
-        str | None, Parameter(help="HOST:PORT of a server to measure on. The result is the same.", group=SERVER)
-    ] = None,
+    server: OptionalServerFlag = None,
     token_file: TokenFileFlag = None,
     ca: CaFlag = None,
     as_json: JsonFlag = False,
@@ -40,8 +37,7 @@ def measure(
         raise LumipivError("name the images to measure, as in: lumipiv measure FOLDER -o run.nc")
     from lumipiv.measurement import measure_into
 
-    remote = nullcontext() if server is None else connect(server, token_file, ca)
-    with Report(as_json=as_json) as report, remote as client:
+    with Report(as_json=as_json) as report, connect_if_given(server, token_file, ca) as client:
         target = named_after(inputs) if output is None else output
         summary = measure_into(inputs, options, target, overwrite=overwrite, progress=report.progress, client=client)
         summary["seconds"] = round(time.perf_counter() - started, 2)

@@ -1,5 +1,6 @@
 """The flags by which a command finds its server."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +12,9 @@ if TYPE_CHECKING:
 SERVER = Group("Server")
 ServerFlag = Annotated[
     str | None, Parameter(help="HOST:PORT. Default: $LUMIPIV_SERVER, or else 127.0.0.1:7450.", group=SERVER)
+]
+OptionalServerFlag = Annotated[
+    str | None, Parameter(help="HOST:PORT of a server to do the work. The result is the same.", group=SERVER)
 ]
 TokenFileFlag = Annotated[
     str | None, Parameter(help="A file that holds the server's token. Default: $LUMIPIV_TOKEN.", group=SERVER)
@@ -26,6 +30,12 @@ def connect(server: str | None, token_file: str | None, ca: str | None) -> "Clie
     from lumipiv.wire.connection import read_token
 
     return Client(server, token=read_token(token_file) if token_file else None, ca=ca)
+
+
+def connect_if_given(
+    server: str | None, token_file: str | None, ca: str | None
+) -> AbstractContextManager["Client | None"]:
+    return nullcontext() if server is None else connect(server, token_file, ca)
 
 
 @Parameter(name="*")

@@ -9,7 +9,7 @@ from cyclopts import Parameter
 from lumipiv.cli.flags import with_options
 from lumipiv.cli.jobs import fetched
 from lumipiv.cli.report import JsonFlag, Report
-from lumipiv.cli.server import SERVER, CaFlag, TokenFileFlag, connect
+from lumipiv.cli.server import CaFlag, OptionalServerFlag, TokenFileFlag, connect
 from lumipiv.cli.summaries import simulated
 from lumipiv.errors import LumipivError
 from lumipiv.options import check_as
@@ -23,9 +23,7 @@ def simulate(
         str | None, Parameter(alias="-o", help="The NetCDF file for one rig. Default: each rig's name with .nc, here.")
     ] = None,
     overwrite: Annotated[bool, Parameter(help="Replace the output, or another run's unfinished work on it.")] = False,
-    server: Annotated[
-        str | None, Parameter(help="HOST:PORT of a server, whose workers then share the rigs.", group=SERVER)
-    ] = None,
+    server: OptionalServerFlag = None,
     token_file: TokenFileFlag = None,
     ca: CaFlag = None,
     as_json: JsonFlag = False,

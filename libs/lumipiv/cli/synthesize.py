@@ -8,6 +8,7 @@ from cyclopts import Parameter
 
 from lumipiv.cli.flags import with_options
 from lumipiv.cli.report import JsonFlag, Report
+from lumipiv.cli.server import CaFlag, OptionalServerFlag, TokenFileFlag, connect_if_given
 from lumipiv.options import check_as
 from lumipiv.synthesis_options import EXACT_FLOWS, SynthesisOptions
 from lumipiv.wording import counted, sized
@@ -24,6 +25,9 @@ def synthesize(
     rig: Annotated[str | None, Parameter(help="A rig.toml. Default: a simulation's own.")] = None,
     like: Annotated[str | None, Parameter(help="An image whose histogram to match.")] = None,
     overwrite: Annotated[bool, Parameter(help="Replace a folder of earlier samples.")] = False,
+    server: OptionalServerFlag = None,
+    token_file: TokenFileFlag = None,
+    ca: CaFlag = None,
     as_json: JsonFlag = False,
     **flags: Any,
 ) -> None:
@@ -35,10 +39,10 @@ def synthesize(
     options = check_as(SynthesisOptions, flags)
     from lumipiv.synthesis import Studio, synthesize_into
 
-    with Report(as_json=as_json) as report:
+    with Report(as_json=as_json) as report, connect_if_given(server, token_file, ca) as client:
         studio = Studio(flow, options, rig=rig, like=like)
         progress = partial(report.progress, unit="samples")
-        summary = synthesize_into(studio, start, count, output, overwrite=overwrite, progress=progress)
+        summary = synthesize_into(studio, start, count, output, overwrite=overwrite, progress=progress, client=client)
         summary["seconds"] = round(time.perf_counter() - started, 2)
         report.conclude(summary, _in_words(summary))
 

@@ -18,14 +18,16 @@ from lumipiv.job import Job
 
 log = logging.getLogger(__name__)
 
+LIVE_RATE = 25  # pairs a second, where the recording's own is unknown
+
 
 def replay(job: Job, stop: threading.Event, *, speed: float, loop: bool, live: bool) -> Feed:
     log.info("%s", job.recording)
     times = _times(job)
     if math.isnan(times[0, 0]) and math.isfinite(speed):
         needed = "dt" if job.recording.pairing == "consecutive" else "rate"
-        pace = "it can be read" if live else "the server takes it"
-        log.info("with no %s, the recording's rate is unknown. It goes as fast as %s", needed, pace)
+        pace = f"at {LIVE_RATE * speed:g} pairs a second" if live else "as fast as the server takes it"
+        log.info("with no %s, the recording's rate is unknown. It goes %s", needed, pace)
     takes = _takes(job, times, stop, speed, loop, live)
     return Feed(job, takes, job.recording.frames.origin(), has_holes=loop or live or has_stride(job))
 
@@ -54,6 +56,8 @@ def _takes(job: Job, times: np.ndarray, stop: threading.Event, speed: float, loo
     for lap in count() if loop else [0]:
         moments = times + lap * lap_ticks * tick_seconds
         dues = started + (moments[:, 1] - times[0, 1]) / (speed if math.isfinite(speed) else math.nan)
+        if live and math.isnan(times[0, 0]) and math.isfinite(speed):  # nothing else would slow it
+            dues = started + (lap * len(pairs) + np.arange(len(pairs))) / (LIVE_RATE * speed)
         for position, pair in enumerate(pairs):
             sequence = pair.tick + lap * lap_ticks
             if live and (lap or position) and position + 1 < len(pairs) and dues[position + 1] < time.monotonic():

@@ -102,7 +102,7 @@ class Client(Connection):
         count: int | None = None,
         batch: int | None = None,
         rig: Any = None,
-        like: np.ndarray | None = None,
+        like: Any = None,
         **options: Any,
     ) -> Iterator[dict[str, np.ndarray]]:
         """Streams batches of synthetic samples from any index, without end unless `count` is given.
@@ -110,8 +110,7 @@ class Client(Connection):
         `flow` is an exact flow's name, a NetCDF file, which is uploaded, or a job that has succeeded. The rest is as
         for `synthesize`. A batch has `index`, `frames`, `u`, `v`, `w` and `hidden`, as read-only arrays.
         """
-        checked = check_as(SynthesisOptions, options)
-        setup = setup_for(self, flow, checked, rig, None if like is None else grey(np.asarray(like)))
+        setup = setup_for(self, check_as(SynthesisOptions, options), flow, rig, like)
         return batches(self, setup, start, count, batch)
 
 

@@ -8,7 +8,7 @@ from lumipiv.options import Options
 from lumipiv.shots import Shot, partner
 from lumipiv.wire.arrow import MOST_ROWS
 
-WINDOW_BYTES = 2**26
+WINDOW_BYTES, WINDOW_SHOTS = 2**26, 512
 MESSAGE_BYTES = 2**22  # more shots than this wait for the next message
 FEWEST_HELD = 4  # however large they are, so that several replicas have work
 
@@ -35,7 +35,7 @@ class Ledger:
         size = shot.pixels.nbytes + sum(region.nbytes for region in (shot.mask, shot.hidden) if region is not None)
         self._are_pairs = shot.pixels.ndim == 3
         reach = 1 if self._are_pairs else self._options.skip + 3  # the frames that surely hold a pair
-        self._most_held = max(min(WINDOW_BYTES // size, MOST_ROWS), FEWEST_HELD + reach)
+        self._most_held = max(min(WINDOW_BYTES // size, WINDOW_SHOTS), FEWEST_HELD + reach)
         self._most_sent = max(min(MESSAGE_BYTES // size, MOST_ROWS), reach if self._live else 1)
         self._held.append(shot)
         self._open.append(shot.sequence)

@@ -1,13 +1,17 @@
 """The client's side of synthesis."""
 
 import json
+import tempfile
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import grpc
 import numpy as np
 
 from lumipiv.errors import LumipivError
+from lumipiv.io.like import read_like
+from lumipiv.io.netcdf import save
 from lumipiv.io.sources import absolute, is_path
 from lumipiv.rig import read_rig
 from lumipiv.synthesis_options import EXACT_FLOWS, SynthesisOptions
@@ -23,24 +27,32 @@ from lumipiv.wire.uploads import Uploads
 COLUMNS = "index", "frames", "u", "v", "w", "hidden", "snapshot", "plane", "moments_before", "moments"
 
 
-def setup_for(connection: Connection, flow: Any, options: SynthesisOptions, rig: Any, like: Any) -> SynthesisSetup:
-    """Uploads a local flow. `like` is an (H, W) array or None."""
+def setup_for(connection: Connection, options: SynthesisOptions, flow: Any, rig: Any, like: Any) -> SynthesisSetup:
+    """Uploads a local flow."""
     setup = SynthesisSetup(options=set_options(options))
     if rig is not None:
         setup.rig_json = json.dumps(read_rig(rig).record())
     if like is not None:
-        setup.like.arrow_ipc = arrow.encode({"pixels": like[None]})
+        setup.like.arrow_ipc = arrow.encode({"pixels": read_like(like)[None]})
     if isinstance(flow, JobRecord):
         setup.job_id = flow.id
     elif isinstance(flow, str) and flow.strip().lower() in EXACT_FLOWS:
         setup.exact = flow.strip().lower()
     elif is_path(flow) and absolute(flow).is_file():
-        uploads = Uploads()
-        uploads.add("the flow", flow)
-        setup.upload_sha256 = uploads.send(connection, JobServiceStub(connection.channel))[0].sha256
+        setup.upload_sha256 = _uploaded(connection, flow)
+    elif hasattr(flow, "data_vars"):
+        with tempfile.TemporaryDirectory() as folder:
+            save(flow, Path(folder, "flow.nc"))
+            setup.upload_sha256 = _uploaded(connection, Path(folder, "flow.nc"))
     else:
         raise LumipivError(f"a server films a job, a NetCDF file or one of {', '.join(EXACT_FLOWS)}; not {flow!r:.80}")
     return setup
+
+
+def _uploaded(connection: Connection, path: Any) -> str:
+    uploads = Uploads()
+    uploads.add("the flow", path)
+    return uploads.send(connection, JobServiceStub(connection.channel))[0].sha256
 
 
 def batches(
