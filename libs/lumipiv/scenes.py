@@ -52,6 +52,8 @@ def scene_for(flow: Any, options: SynthesisOptions, rig: Any) -> Scene:
         return Exact(flow, options, rig)
     if isinstance(flow, str) and flow.isalpha() and not absolute(flow).exists():
         raise LumipivError(f"there is no file or exact flow named {flow!r}. {suggestion(flow, EXACT_FLOWS)}")
+    if is_path(flow) and absolute(flow).suffix.lower() == ".toml":
+        raise LumipivError(f"a rig is not yet a flow. First run: lumipiv simulate {printable(flow)}")
     data = open_result(flow) if is_path(flow) else flow
     if not hasattr(data, "data_vars"):
         raise LumipivError(f"a flow is one of {', '.join(EXACT_FLOWS)}, a file or a Dataset, not {type(flow).__name__}")
@@ -76,7 +78,19 @@ def _view_of(rig: Rig, options: SynthesisOptions) -> tuple[Shape, float]:
     zoom = PAPER_PIXELS / rig.pixels if options.recipe == "paper" else 1
     shape = _sized_like((rig.shape[0] * zoom, rig.shape[1] * zoom), options)
     own = USUAL_STEP if rig.step is None else rig.step * shape[1] / rig.shape[1]
+    pixel = rig.scale and rig.scale * rig.shape[1] / shape[1]
+    _check_scale(options, pixel)
+    if options.dt and rig.speed and pixel:
+        own = rig.speed * units.seconds(options.dt) / pixel
+        if options.step is not None and not math.isclose(options.step, own, rel_tol=0.01):
+            raise LumipivError(f"dt {options.dt} moves the rig's stream {own:.3g} px, but step is {options.step:g}")
     return shape, own if options.step is None else options.step
+
+
+def _check_scale(options: SynthesisOptions, pixel: float | None) -> None:
+    """The truth's lengths must be those of the flow."""
+    if options.scale and pixel and not math.isclose(units.metres_a_pixel(options.scale), pixel, rel_tol=0.01):
+        raise LumipivError(f"scale: at this size the images have {pixel * 1e3:.4g} mm/px, not {options.scale}")
 
 
 class Exact(Scene):
@@ -90,6 +104,8 @@ class Exact(Scene):
             side = options.columns or options.rows or USUAL_SIDE
             self.shape = options.rows or side, side
             self.step = USUAL_STEP if options.step is None else options.step
+        if name == "eddies" and options.size > 4 * max(self.shape):
+            raise LumipivError(f"size: eddies of {options.size:g} px leave no flow in images of {sized(self.shape)}")
         self.nodes, self.fastest = (self.shape[0] // CELL + 4, self.shape[1] // CELL + 4), self.step
         self.placing = np.array([[1, 0, 1.5 * CELL + 0.5], [0, 1, 1.5 * CELL + 0.5]]) / CELL
 
@@ -195,7 +211,9 @@ class Simulated(Stored):
         rows, columns = np.meshgrid(*[(0, side - 1) for side in self.shape])
         corners = self.placing @ [columns.ravel(), rows.ravel(), np.ones(4)]
         if corners.min() < -1.5 or (corners.max(1) > np.array(self.nodes[::-1]) + 0.5).any():
-            raise LumipivError("the rig's view reaches beyond what the simulation recorded. Simulate this rig")
+            raise LumipivError(
+                "the rig's view reaches beyond what this flow holds. Simulate this rig, and use all of it"
+            )
         cos, sin = math.cos(rig.direction), math.sin(rig.direction)
         self.turning = self.step * np.array([[cos, -sin, 0], [-sin, -cos, 0], [0, 0, 1]])
         self.fastest = 1.6 * self.step  # beside a bluff body
@@ -234,7 +252,7 @@ class Given(Stored):
             first + step * (count - 1) / 2
             for (first, step), count in zip((self._x, self._y), self.nodes[::-1], strict=True)
         )
-        pixel, pace = _units_of(data, options)
+        pixel, pace = _units_of(data, options, rig)
         if "image_rows" in data.attrs and "pixel_size" in data.attrs and pixel:
             # A result of `measure` keeps its place on its images, unless it has been cut down.
             rows, columns = int(data.attrs["image_rows"]), int(data.attrs.get("image_columns", 0))
@@ -243,6 +261,8 @@ class Given(Stored):
         pixel = pixel or width / (rig.shape[1] if rig else max(USUAL_SIDE, CELL * self.nodes[1]))
         self.shape = _sized_like((height / pixel, width / pixel), options)
         zoom = self.shape[1] * pixel / width
+        if options.scale and pace and not math.isclose(zoom, 1, rel_tol=0.01):
+            raise LumipivError("scale sets the size of the field's images, so leave out columns and rows")
         if rig and abs(rig.shape[0] * self.shape[1] / rig.shape[1] - self.shape[0]) > 1:
             raise LumipivError(
                 f"the rig's view, {sized(rig.shape)}, is not shaped like the field's, {sized(self.shape)}"
@@ -272,7 +292,7 @@ class Given(Stored):
         return kept[1], place
 
 
-def _units_of(data: "xr.Dataset", options: SynthesisOptions) -> tuple[float | None, float | None]:
+def _units_of(data: "xr.Dataset", options: SynthesisOptions, rig: Rig | None) -> tuple[float | None, float | None]:
     """A pixel's size in the field's x, and the px a frame in one unit of its u, where its units settle them."""
     length, speed = str(data["x"].attrs.get("units", "")), str(data["u"].attrs.get("units", ""))
     try:
@@ -281,6 +301,8 @@ def _units_of(data: "xr.Dataset", options: SynthesisOptions) -> tuple[float | No
         delay = units.seconds(options.dt or recorded["dt"]) if options.dt or recorded.get("dt") else None
     except (KeyError, TypeError, ValueError) as error:
         raise LumipivError(f"the field's record of its settings is damaged ({error})") from None
+    if rig:
+        metres, delay = metres or rig.scale, delay or rig.dt
 
     def in_pixels(unit: str) -> float | None:
         per_unit = {"m": 1, "cm": 1e-2, "mm": 1e-3, "um": 1e-6}.get(unit)

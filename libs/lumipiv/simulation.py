@@ -3,11 +3,12 @@
 import os
 import tempfile
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from lumipiv.errors import LumipivError
 from lumipiv.io.netcdf import SUFFIXES, open_result
 from lumipiv.io.output import check_output, publish, writing
 from lumipiv.io.parts import Parts
@@ -77,6 +78,13 @@ def simulate(
 
 if simulate.__doc__:
     simulate.__doc__ = simulate.__doc__.format(options=described(SimulationOptions))
+
+
+def is_done(run: Run, output: Any) -> bool:
+    """Whether the file is this very run's result."""
+    with suppress(LumipivError), open_result(output) as result:
+        return all(result.attrs.get(name) == value for name, value in run.attrs.items())
+    return False
 
 
 def simulate_into(

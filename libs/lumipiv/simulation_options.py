@@ -16,7 +16,9 @@ class SimulationOptions(BaseModel):
     interval: float = Field(0.25, ge=1e-3, le=100, description="Time between snapshots, in D/U.")
     settle: float = Field(50, ge=0, le=10_000, description="Time before the recording begins, in D/U.")
     planes: int = Field(8, ge=1, le=10_000, description="Planes along the span in each snapshot of a 3D flow.")
-    dimensions: int | None = Field(None, ge=2, le=3, description="2 or 3. By default 3 above Re 160, as in nature.")
+    dimensions: int | None = Field(
+        None, ge=2, le=3, description="2 or 3. By default 3 where Re on the bodies' width is over 160."
+    )
     resolution: int | None = Field(None, ge=1, le=10_000, description="Cells in D. By default, what the flow needs.")
     seed: int = Field(0, ge=0, lt=2**63, description="Of the disturbance that starts the wake.")
     device: str = Field("auto", description="auto (the GPU if there is one), cpu, cuda or cuda:N.")

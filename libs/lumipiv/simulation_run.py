@@ -54,6 +54,12 @@ class Run:
         """For the legs, the file that they become, and two states."""
         return 8 * len(self._times) * math.prod(self._window.shape) + 32 * math.prod(self._plan.mesh.shape)
 
+    @property
+    def attrs(self) -> dict[str, Any]:
+        """What its file records of it."""
+        described = {"settings": self.settings, "rig": self.rig.record()}
+        return {name: json.dumps(value) for name, value in described.items()} | {"reynolds": self._case.reynolds}
+
     @cached_property
     def _wake(self) -> "Wake":
         from lumipiv.flow.wake import Wake
@@ -115,11 +121,7 @@ class Run:
             {"t": self._times, "z": window.z, "y": window.y, "x": window.x, "step": history[:, 0]},
             filter(len, _stored(shelf, legs, "snapshots")),
             forces | {"drag_history": history[:, 1], "lift_history": history[:, 2]},
-            {
-                "settings": json.dumps(self.settings),
-                "rig": json.dumps(self.rig.record()),
-                "reynolds": self._case.reynolds,
-            },
+            self.attrs,
         )
         known = {name: None if math.isnan(value) else value for name, value in forces.items()}
         return {**known, **self.settings, "reynolds": self._case.reynolds, "cells": cells, "resumed": resumed}

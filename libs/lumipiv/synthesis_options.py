@@ -78,7 +78,11 @@ class SynthesisOptions(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _from_the_recipe(cls, given: dict[str, Any]) -> dict[str, Any]:
-        return PAPER | given if str(given.get("recipe")).strip().lower() == "paper" else given
+        if str(given.get("recipe")).strip().lower() != "paper":
+            return given
+        bits = str(given.get("bits", 0)).strip()
+        levels = 2 ** int(bits) - 1 if bits in map(str, range(1, 17)) else 1  # the equation's light runs from 0 to 1
+        return PAPER | {"gain": PAPER["gain"] * levels} | given
 
     @field_validator(*_CHOICES, mode="before")
     @classmethod

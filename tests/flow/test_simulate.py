@@ -73,11 +73,33 @@ def test_what_cannot_be_resolved_is_refused_with_what_would():
     with pytest.raises(LumipivError, match=r"would fit with a Reynolds number of up to (\d+)") as refusal:
         plan_for(case, None, None, "cpu")
     assert plan_for(Case((SQUARE,), int(str(refusal.value).split()[-1]), WINDOW), None, None, "cpu").dimensions == 3
-    with pytest.raises(LumipivError, match=r"20 cells a D cannot resolve .* 40 would"):
+    with pytest.raises(LumipivError, match=r"20 cells a D cannot resolve Re 1200\. 40 would"):
         plan_for(Case((SQUARE,), 1200, WINDOW), 20, None, "cpu")
     with pytest.raises(LumipivError, match="a smaller view"):
         plan_for(Case((SQUARE,), 100, (-1e4, 1e4, -1e4, 1e4)), None, None, "cpu")
     assert plan_for(Case((SQUARE, SQUARE / 10 + 2), 100, WINDOW), None, None, "cpu").resolution == 60
+
+
+@pytest.mark.parametrize("unit", [0.25, 2])
+def test_the_grid_follows_the_bodies_and_not_the_unit_of_length(unit):
+    halves = [(SQUARE * [1, 0.5] + [0, side / 4]) / unit for side in (-1, 1)]
+    usual = plan_for(Case((SQUARE,), 300, WINDOW), None, None, "cpu").mesh
+    other = plan_for(Case(tuple(halves), 300 * unit, tuple(np.divide(WINDOW, unit))), None, None, "cpu").mesh
+    assert other.span * unit == usual.span and other.planes >= usual.planes
+    assert np.diff(other.y).min() * unit == pytest.approx(np.diff(usual.y).min(), rel=0.2)
+
+
+def test_a_sweep_that_was_cut_short_passes_over_what_it_finished(command, tmp_path):
+    for name, reynolds in ("a", 60), ("b", 70), ("c", 90_000):
+        (tmp_path / f"{name}.toml").write_text(
+            (EXAMPLES / "circle-100.toml").read_text().replace("= 100", f"= {reynolds}")
+        )
+    short = "--settle", 0, "--snapshots", 1
+    assert "c.toml: " in command("simulate", "a.toml", "c.toml", *short).err
+    assert "too short a time" in command("simulate", "a.toml", *short).out
+    (run,) = json.loads(command("simulate", "a.toml", "b.toml", *short, "--json").out)["runs"]
+    assert (run["reynolds"], run["drag"]) == (70, None)
+    assert "already exists" in command("simulate", "a.toml", "b.toml", "--snapshots", 2).err
 
 
 def test_forces_are_summed_up_without_bias_from_uneven_steps_or_a_broken_period():

@@ -65,6 +65,19 @@ def test_a_wall_between_nodes_has_its_true_friction(gap):
     np.testing.assert_allclose(solver.velocity()[0, 0, np.searchsorted(x, 2.5)][1:-1], truth[1:-1], atol=0.03)
 
 
+@pytest.mark.parametrize(("place", "slope"), [(0.0, 0), (0.02, 0), (0.05, 0), (0.03, 0.4)])
+def test_a_fin_thinner_than_a_cell_lets_nothing_through(place, slope):
+    fin = SQUARE * [0.01, 1.2]
+    fin[:, 0] += place + slope * fin[:, 1]
+    mesh = Mesh(np.linspace(-2, 2.8, 49), np.linspace(-1.6, 1.6, 33))
+    solver = Solver(Workspace("cpu"), mesh, 0.05, [fin])
+    solver.start(lambda x, y, z: (1, 0, 0))
+    solver.advance(0.3)
+    solver.advance(0.3)
+    x, y = mesh.nodes(0)
+    assert solver.velocity()[0, 0, np.searchsorted(x, 0.2), abs(y) < 0.2].mean() < 0  # behind it, the flow turns back
+
+
 def test_a_flow_that_blows_up_is_an_error():
     solver = closed(exact.box(16, 2), -0.01, exact.taylor_green_2d)
     with pytest.raises(Diverged):

@@ -237,3 +237,27 @@ def test_a_folder_appears_whole_and_replaces_only_samples(tmp_path):
 def test_bad_input_is_refused(flow, options, words):
     with pytest.raises(LumipivError, match=words):
         lumipiv.synthesize(flow, **options)
+
+
+def test_a_rigs_scale_and_delay_hold_or_the_contradiction_is_named():
+    rig = {
+        "camera": {"columns": 64, "rows": 64, "scale": "0.1 mm/px", "dt": "1 ms"},
+        "stream": {"speed": "0.2 m/s", "reynolds": 100},
+        "body": [{"shape": "circle", "column": 30, "row": 30, "diameter": "8 px"}],
+    }
+    axis = np.arange(16) * 0.4
+    field = xr.Dataset(
+        {name: (("y", "x"), np.full((16, 16), speed), {"units": "m/s"}) for name, speed in (("u", 0.2), ("v", 0.0))},
+        {name: (name, axis, {"units": "mm"}) for name in "xy"},
+    )
+    assert lumipiv.synthesize(field, rig=rig).u.median() == pytest.approx(2, rel=1e-3)
+    assert json.loads(lumipiv.synthesize("uniform", rig=rig, dt="2ms").attrs["settings"])["step"] == pytest.approx(4)
+    for flow, options in (field, {"columns": 128}), ("uniform", {"columns": 128}), ("uniform", {"step": 7}):
+        with pytest.raises(LumipivError, match=r"scale|but step is 7"):
+            lumipiv.synthesize(flow, rig=rig, scale="0.1mm/px", dt="1ms", **options)
+
+
+def test_the_papers_recipe_uses_a_sensors_levels_and_files_bear_their_index(tmp_path):
+    assert lumipiv.synthesize("uniform", recipe="paper", bits=8).frames.mean() > 30
+    lumipiv.synthesize("uniform", start=7, columns=32, output=tmp_path / "shard").close()
+    assert (tmp_path / "shard" / "pair_000007_a.tif").exists()

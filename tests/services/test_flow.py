@@ -33,7 +33,7 @@ def test_a_sweep_gives_the_local_files_though_a_replica_dies(command, client, se
     local = lumipiv.simulate("re80.toml", settle=10, snapshots=3)
     xr.testing.assert_identical(xr.load_dataset("re80.nc"), local)
     xr.testing.assert_identical(lumipiv.simulate("re80.toml", settle=10, snapshots=3, server=client), local)
-    assert "3 snapshots, drag" in command("jobs", "fetch", jobs[0].id, "--server", server.address).out
+    assert "3 snapshots, too short" in command("jobs", "fetch", jobs[0].id, "--server", server.address).out
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """The `lumipiv` command. Each subcommand is a module that imports its heavy libraries only when it runs."""
 
 import gc
+import signal
 import sys
 from collections.abc import Sequence
 
@@ -54,6 +55,7 @@ def run() -> None:
     """The program's entry."""
     # numba's imports make many objects that last, and walking them would cost most of a second in all.
     gc.set_threshold(2000, 10, 1000)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are cleared away, as after Ctrl-C
     code = main()
     gc.freeze()
     sys.exit(code)

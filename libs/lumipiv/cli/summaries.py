@@ -17,8 +17,9 @@ def measured(summary: dict[str, Any]) -> str:
 
 
 def simulated(summary: dict[str, Any]) -> str:
-    strouhal = "no Strouhal number" if summary["strouhal"] is None else f"Strouhal number {summary['strouhal']:.3f}"
+    words = {"drag": "drag", "lift_rms": "rms lift", "strouhal": "Strouhal number"}
+    forces = [f"{word} {summary[name]:.3f}" for name, word in words.items() if summary[name] is not None]
     return (
-        f"wrote {summary['output']}: {counted(summary['snapshots'], 'snapshot')}, drag {summary['drag']:.3f}, "
-        f"rms lift {summary['lift_rms']:.3f}, {strouhal}, in {summary['seconds']:.1f} s on {summary['device']}"
+        f"wrote {summary['output']}: {counted(summary['snapshots'], 'snapshot')}, "
+        f"{', '.join(forces) or 'too short a time for forces'}, in {summary['seconds']:.1f} s on {summary['device']}"
     )

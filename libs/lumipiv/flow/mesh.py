@@ -10,6 +10,7 @@ import numpy as np
 
 from lumipiv.flow.case import Case
 
+# Lengths here are in the case's width.
 REACH = 15.0  # frontal widths from the bodies to the inlet, the sides and the outlet
 CLEARANCE = 4.0  # the least that lies beyond the uniform part
 MARGIN, NEAR_WAKE = 0.5, 2.0  # that are uniform around and behind the bodies
@@ -58,8 +59,9 @@ def spacings(faces: np.ndarray, on_faces: bool) -> np.ndarray:
 def _fine_part(case: Case) -> tuple[tuple[float, float], tuple[float, float]]:
     x, y = np.concatenate(case.outlines).T
     x_low, x_high, y_low, y_high = case.window
-    along = min(x.min() - MARGIN, x_low), max(x.max() + NEAR_WAKE, x_high)
-    return along, (min(y.min() - MARGIN, y_low), max(y.max() + MARGIN, y_high))
+    margin = MARGIN * case.width
+    along = min(x.min() - margin, x_low), max(x.max() + NEAR_WAKE * case.width, x_high)
+    return along, (min(y.min() - margin, y_low), max(y.max() + margin, y_high))
 
 
 def fine_cells(case: Case, resolution: int) -> float:
@@ -72,16 +74,18 @@ def mesh_for(case: Case, resolution: int, dimensions: int) -> Mesh:
     corners = np.concatenate(case.outlines)
     (front, right), (back, left) = corners.min(axis=0), corners.max(axis=0)
     frontal = min(left - right, sum(np.ptp(outline[:, 1]) for outline in case.outlines))
-    reach, middle = REACH * max(frontal, 1), (left + right) / 2
-    fine_x, fine_y = _fine_part(case)
-    x = _faces(resolution, fine_x, (front - reach, back + reach), WAKE_GROWTH)
-    y = _faces(resolution, fine_y, (middle - reach, middle + reach), GROWTH)
-    return Mesh(x, y, 1 if dimensions == 2 else 4 * math.ceil(SPAN * resolution / SPAN_ASPECT / 4 - 1e-9))
+    reach, middle = REACH * frontal, (left + right) / 2
+    (fine_x, fine_y), clearance, span = _fine_part(case), CLEARANCE * case.width, SPAN * case.width
+    x = _faces(resolution, fine_x, (front - reach, back + reach), clearance, WAKE_GROWTH)
+    y = _faces(resolution, fine_y, (middle - reach, middle + reach), clearance, GROWTH)
+    return Mesh(x, y, 1 if dimensions == 2 else 4 * math.ceil(span * resolution / SPAN_ASPECT / 4 - 1e-6), span)
 
 
-def _faces(resolution: int, fine: tuple[float, float], ends: tuple[float, float], later_growth: float) -> np.ndarray:
+def _faces(
+    resolution: int, fine: tuple[float, float], ends: tuple[float, float], clearance: float, later_growth: float
+) -> np.ndarray:
     first, last = math.floor(fine[0] * resolution + 1e-6), math.ceil(fine[1] * resolution - 1e-6)
-    lengths = np.maximum([first - ends[0] * resolution, ends[1] * resolution - last], CLEARANCE * resolution)
+    lengths = np.maximum([first - ends[0] * resolution, ends[1] * resolution - last], clearance * resolution)
     growths = np.array([GROWTH, later_growth])
     counts = np.ceil(np.log1p(lengths * (1 - 1 / growths)) / np.log(growths)).astype(int)
     spare = -(last - first + counts.sum()) % 16  # whole vectors

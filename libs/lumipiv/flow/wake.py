@@ -18,13 +18,13 @@ class Wake:
 
     def start(self, seed: int) -> None:
         """A sideways gust behind each body, uneven along the span, spares the wait for shedding to grow."""
-        mesh, rng = self.solver.mesh, np.random.default_rng(seed)
+        mesh, width, rng = self.solver.mesh, self._case.width, np.random.default_rng(seed)
         waves = np.arange(1, 7)[:, None, None, None]
         phases = rng.uniform(0, 2 * np.pi, waves.shape)
 
         def flow(x: np.ndarray, y: np.ndarray, z: np.ndarray) -> tuple[float, np.ndarray, float]:
             gusts = sum(
-                np.exp(-((x - outline[:, 0].max() - 1) ** 2) - (y - outline[:, 1].mean()) ** 2)
+                np.exp(-(((x - outline[:, 0].max()) / width - 1) ** 2) - ((y - outline[:, 1].mean()) / width) ** 2)
                 for outline in self._case.outlines
             )
             unevenness = np.cos(2 * np.pi * waves * z / mesh.span + phases).mean(axis=0)

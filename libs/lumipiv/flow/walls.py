@@ -29,6 +29,18 @@ def signed_distance(outlines: Sequence[np.ndarray], x: np.ndarray, y: np.ndarray
     return distance
 
 
+def _close_slivers(solid: np.ndarray, outlines: Sequence[np.ndarray], mesh: Mesh, axis: int) -> None:
+    """A fin that is thinner than a cell may hold no node, so it takes the nearest. `solid` has `axis` last."""
+    along, lines = mesh.nodes(axis)[axis], mesh.nodes(axis)[1 - axis]
+    for outline in outlines:
+        start, end = outline[:, [axis, 1 - axis]].T, np.roll(outline, -1, axis=0)[:, [axis, 1 - axis]].T
+        for line in range(*np.searchsorted(lines, [start[1].min(), start[1].max()])):
+            crosses = (start[1] <= lines[line]) != (end[1] <= lines[line])
+            share = (lines[line] - start[1, crosses]) / (end[1] - start[1])[crosses]
+            for entry, leaving in np.sort(start[0, crosses] + share * (end[0] - start[0])[crosses]).reshape(-1, 2):
+                solid[line, abs(along - (entry + leaving) / 2).argmin()] = True
+
+
 def penalties(mesh: Mesh, outlines: Sequence[np.ndarray], viscosity: float) -> np.ndarray:
     """(3, x, y): the rate at which each component is damped.
 
@@ -39,6 +51,8 @@ def penalties(mesh: Mesh, outlines: Sequence[np.ndarray], viscosity: float) -> n
     for component in range(3):
         distance = signed_distance(outlines, *mesh.nodes(component), near=1.0)
         solid = distance < ON_THE_WALL
+        if component < 2:
+            _close_slivers(solid if component else solid.T, outlines, mesh, component)
         rate = np.zeros_like(distance)
         weights = spacings(mesh.x, component == 0)[1:, :, None], spacings(mesh.y, component == 1)[1:, None, :]
         for axis in 0, 1:

@@ -47,15 +47,6 @@ def eddies(
     return field * rms / field.std()
 
 
-def past_cylinder(shape: Shape, column: float, row: float, radius: float, speed: float) -> np.ndarray:
-    """Potential flow from left to right around a cylinder, and zero inside it."""
-    down, right = np.indices(shape)
-    place = (right - column) + 1j * (down - row)
-    outside = abs(place) > radius
-    conjugate = speed * (1 - radius**2 / np.where(outside, place, radius) ** 2)
-    return np.array([conjugate.real, -conjugate.imag])
-
-
 def vortex_ring(x: np.ndarray, y: np.ndarray, z: np.ndarray, radius: float, core: float) -> np.ndarray:
     """Velocity, (3, ...), at any places in space, of a ring of unit circulation that blows along +x through the origin.
 

@@ -93,7 +93,7 @@ class Album:
                     place = slice(done, done + len(frames)) if self._leading else ...
                     file[name][place] = batch[name] if self._leading else batch[name][0]
                 for number, images in enumerate(frames, done):
-                    self._write_images(folder, number, images)
+                    self._write_images(folder, int(self._coordinates["index"].values.flat[number]), images)
                 done += len(frames)
 
     def _write_images(self, folder: Path, number: int, images: np.ndarray) -> None:
