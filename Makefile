@@ -5,6 +5,7 @@ INSTALL := -m pip install --quiet --disable-pip-version-check -c constraints.txt
 # The cuda extra is for a machine with a GPU and, on Linux, for the tests that compile the kernels to PTX.
 EXTRAS := video$(if $(shell command -v nvidia-smi),$(shell echo ,)cuda)
 TEST_EXTRAS := dev,video$(if $(filter Linux,$(shell uname -s)),$(shell echo ,)cuda)
+SIMULATED := tests/kernels/test_cuda.py
 PROTOC := $(BIN)/python -m grpc_tools.protoc -Iproto proto/lumipiv/v1/*.proto
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 
@@ -18,8 +19,10 @@ demo: .venv/installed
 up: .venv/installed
 	exec $(BIN)/lumipiv serve
 
+# The CUDA simulator takes minutes on one core, so it runs beside the rest.
 test: .venv/installed-dev
-	tests/isolated $(BIN)/pytest
+	$(BIN)/pytest --quiet $(SIMULATED) & tests/isolated $(BIN)/pytest --ignore $(SIMULATED); \
+		rest=$$?; wait $$! && exit $$rest
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
