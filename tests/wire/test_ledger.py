@@ -1,5 +1,7 @@
 """The client's ledger against the server's pairing, through breaks at any moment."""
 
+import itertools
+
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -39,6 +41,24 @@ def test_every_pair_is_answered_once_and_in_order(numbers, way, events):
             ledger.rewind()
     firsts = [number for number in sorted(numbers) if pairing == "consecutive" or number % 2 == 0]
     assert answered == [number for number in firsts if number + skip + 1 in numbers]
+
+
+def test_live_mode_sends_less_while_the_server_skips_and_more_when_it_does_not():
+    ledger, numbers = Ledger(check_options({}), live=True), itertools.count()
+
+    def sent_in_a_burst():
+        sent = []
+        for _ in range(20):
+            ledger.add(Shot(np.zeros((2, 32, 32)), next(numbers)))
+            sent += ledger.take() if ledger.may_send else []
+        ledger.settle(sent[-1].sequence)
+        return len(sent)
+
+    ledger.pace(skipped=10)
+    assert sent_in_a_burst() == 2
+    for _ in range(30):
+        ledger.pace(skipped=0)
+    assert sent_in_a_burst() > 20
 
 
 def test_live_mode_holds_little_sends_the_newest_and_accounts_for_the_rest():

@@ -138,13 +138,14 @@ class Exchange:
 
     def _requests(self, attempt: int) -> Iterator[StreamRequest]:
         def is_over() -> bool:
-            return self._finished or attempt != self._attempt
+            all_is_sent = self._source_ended and not self._ledger.has_unsent
+            return all_is_sent or self._finished or attempt != self._attempt
 
         is_first = True
         while True:
             with self._changed:
-                self._changed.wait_for(lambda: is_over() or self._ledger.has_unsent or self._source_ended)
-                if is_over() or not self._ledger.has_unsent:
+                self._changed.wait_for(lambda: is_over() or self._ledger.may_send)
+                if is_over():
                     return
                 shots = self._ledger.take()
             if is_first and self._opening:
@@ -172,6 +173,7 @@ class Exchange:
                 self._skipped = []
                 answer = Answer(sequence, timestamp, field, failure, tuple(skipped), latency, self._grid, self._attrs)
                 self._answers.append(answer)
+            self._ledger.pace(len(response.skipped))
             if response.skipped or response.unpaired:
                 self._skipped += self._ledger.settle(max([*response.skipped, *response.unpaired]))
             self._changed.notify_all()

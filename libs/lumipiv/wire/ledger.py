@@ -20,7 +20,9 @@ class Ledger:
         self._unsent = 0  # at the end of `_held`
         self._handed: dict[int, float] = {}  # when each came, in order. It outlasts a shot that live mode lets go
         self._open: deque[int] = deque()
-        self._most_held = self._most_sent = 1
+        self._sent: deque[int] = deque()
+        self._most_held = self._most_sent = self._reach = 1
+        self._allowed = FEWEST_HELD  # to be on their way at once, in live mode
         self._are_pairs = True
 
     @property
@@ -31,10 +33,14 @@ class Ledger:
     def has_unsent(self) -> bool:
         return self._unsent > 0
 
+    @property
+    def may_send(self) -> bool:
+        return self.has_unsent and (not self._live or len(self._sent) < self._allowed * self._reach)
+
     def add(self, shot: Shot) -> None:
         size = shot.pixels.nbytes + sum(region.nbytes for region in (shot.mask, shot.hidden) if region is not None)
         self._are_pairs = shot.pixels.ndim == 3
-        reach = 1 if self._are_pairs else self._options.skip + 3  # the frames that surely hold a pair
+        self._reach = reach = 1 if self._are_pairs else self._options.skip + 3  # the frames that surely hold a pair
         self._most_held = max(min(WINDOW_BYTES // size, WINDOW_SHOTS), FEWEST_HELD + reach)
         self._most_sent = max(min(MESSAGE_BYTES // size, MOST_ROWS), reach if self._live else 1)
         self._held.append(shot)
@@ -47,14 +53,21 @@ class Ledger:
 
     def rewind(self) -> None:
         self._unsent = len(self._held)
+        self._sent.clear()
 
     def take(self) -> list[Shot]:
         """The next to send: the oldest or, in live mode, the newest."""
         if self._live:
-            self._unsent = min(self._unsent, self._most_sent)
+            room = max(self._allowed * self._reach - len(self._sent), self._reach)
+            self._unsent = min(self._unsent, self._most_sent, room)
         shots = list(islice(reversed(self._held), self._unsent))[::-1][: self._most_sent]
         self._unsent -= len(shots)
+        self._sent += (shot.sequence for shot in shots)
         return shots
+
+    def pace(self, skipped: int) -> None:
+        """Told how many the server skipped. To send what it would only skip takes time from measuring."""
+        self._allowed = min(max(self._allowed + (-skipped or 1), 2), WINDOW_SHOTS)
 
     def age(self, sequence: int) -> float:
         """Seconds since the pair was whole."""
@@ -74,5 +87,7 @@ class Ledger:
             del self._handed[sequence]
             if self._held and self._held[0].sequence == sequence:
                 self._held.popleft()
+        while self._sent and self._sent[0] <= through:
+            self._sent.popleft()
         self._unsent = min(self._unsent, len(self._held))
         return pairs
