@@ -1,6 +1,8 @@
 """Calls through Ray Serve, for what is small or rare."""
 
 import asyncio
+import math
+import time
 from typing import Any
 
 from ray import serve
@@ -13,12 +15,27 @@ from lumipiv.wire.status import Code, Refusal
 from lumipiv_services.worker import MOST_DEATHS
 
 APPLICATION = "lumipiv"
+OVERVIEW_KEPT = 60  # seconds
 
 
-async def deployments() -> dict[str, Any]:
-    """Serve's overview of each, by name."""
-    application = (await asyncio.to_thread(serve.status)).applications.get(APPLICATION)
-    return application.deployments if application else {}
+class Lookout:
+    """Serve's overview of each deployment. Making one stalls a stream for 50 ms, so it is kept until a change."""
+
+    def __init__(self) -> None:
+        self._overview: dict[str, Any] = {}
+        self._running: set[str] = set()
+        self._seen_at = -math.inf
+
+    async def deployments(self) -> dict[str, Any]:
+        controller = serve.context._get_global_client()._controller  # type: ignore[union-attr]
+        everywhere = await controller._all_running_replicas.remote()
+        running = {replica.replica_id.unique_id for replicas in everywhere.values() for replica in replicas}
+        is_settled = all(one.status.value == "HEALTHY" for one in self._overview.values())
+        if running != self._running or not is_settled or time.monotonic() > self._seen_at + OVERVIEW_KEPT:
+            application = (await asyncio.to_thread(serve.status)).applications.get(APPLICATION)
+            self._overview = application.deployments if application else {}
+            self._running, self._seen_at = running, time.monotonic()
+        return self._overview
 
 
 def died_too_often(service: str) -> Refusal:

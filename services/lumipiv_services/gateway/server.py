@@ -22,7 +22,7 @@ from lumipiv.wire.connection import address
 from lumipiv.wire.inference import MOST_MESSAGE_BYTES
 from lumipiv.wire.jobs import JobRecord
 from lumipiv_services.config import Config
-from lumipiv_services.dispatch.handles import call, deployments
+from lumipiv_services.dispatch.handles import Lookout, call
 from lumipiv_services.dispatch.pool import pools
 from lumipiv_services.gateway.board import Board
 from lumipiv_services.gateway.calls import Interceptor
@@ -38,7 +38,7 @@ from lumipiv_services.worker import settle_in
 log = logging.getLogger("ray.serve")
 
 DRAIN_SECONDS = 20
-LOOK_IN_MOTION, LOOK_AT_REST = 1, 5  # seconds between looks, each of which delays a pair by some milliseconds
+LOOK_IN_MOTION, LOOK_AT_REST = 1, 3  # seconds between looks
 MOST_CALLS = 1000
 GRPC_NAMES = {
     "inference": "lumipiv.v1.InferenceService",
@@ -69,7 +69,7 @@ class Gateway:
     ) -> None:
         """`limits` has each deployment's fewest and most replicas."""
         settle_in()
-        self._limits = limits
+        self._limits, self._lookout = limits, Lookout()
         self._board = Board()
         metrics = Metrics(self._board)
         self._draining = asyncio.Event()
@@ -131,7 +131,7 @@ class Gateway:
 
     async def _look_at_services(self) -> bool:
         """Each look returns whether all is at rest."""
-        overview = await deployments()
+        overview = await self._lookout.deployments()
         self._board.services = [_service(name, overview[name], *self._limits[name]) for name in sorted(overview)]
         for service in self._board.services:
             if service["name"] in self._handles:

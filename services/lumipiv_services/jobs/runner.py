@@ -15,7 +15,7 @@ from lumipiv.errors import LumipivError
 from lumipiv.v1.jobs_pb2 import SubmitJobRequest
 from lumipiv.wording import printable
 from lumipiv_services.config import Config
-from lumipiv_services.dispatch.handles import deployments
+from lumipiv_services.dispatch.handles import Lookout
 from lumipiv_services.dispatch.pool import pools
 from lumipiv_services.jobs.files import fingerprint, lay_out
 from lumipiv_services.jobs.kinds import Bench
@@ -53,8 +53,9 @@ class Runner:
             progress=lambda *progress: setattr(self, "_progress", progress),
         )
         work = asyncio.create_task(asyncio.to_thread(_work, job_id, bench))
+        lookout = Lookout()
         while not work.done():
-            overview = await deployments()
+            overview = await lookout.deployments()
             for pool in bench.pools.values():
                 await pool.follow(overview)
             await asyncio.wait([work], timeout=LOOK_EVERY)
