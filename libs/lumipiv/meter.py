@@ -36,8 +36,8 @@ class Meter:
         """All are cut to the region. `excluded` has `mask` and `hidden`, each as one (1 or 2, H, W) or one a pair."""
         from lumipiv.planar.estimator import estimate
 
-        frames = _batched(pairs)
-        regions = {name: _batched(each) for name, each in excluded.items()}
+        frames = stacked(pairs)
+        regions = {name: stacked(each) for name, each in excluded.items()}
         fields = estimate(frames, self._settings, background=background, device=self.device, **regions)
         readings = []
         for index, pair in enumerate(frames):
@@ -63,5 +63,6 @@ class Meter:
         return "the particles of the two frames do not match"
 
 
-def _batched(arrays: Sequence[Any]) -> np.ndarray:
+def stacked(arrays: Sequence[Any]) -> np.ndarray:
+    """Along a new first axis. A lone array is not copied, if it is contiguous."""
     return np.ascontiguousarray(arrays[0])[None] if len(arrays) == 1 else np.stack(arrays)

@@ -4,7 +4,7 @@ import builtins
 import datetime
 import operator
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from itertools import pairwise
 from typing import Any, Literal, Self, TypeVar, get_args
 
@@ -67,10 +67,7 @@ class Options(BaseModel):
     @field_validator("pairing", "method", "preset", mode="before")
     @classmethod
     def _one_of_the_choices(cls, value: Any, info: ValidationInfo) -> str:
-        choices, word = get_args(cls.model_fields[str(info.field_name)].annotation), str(value).strip().lower()
-        if word not in choices:
-            raise LumipivError(f"there is no {value!r}. {suggestion(word, choices)}")
-        return word
+        return one_of(get_args(cls.model_fields[str(info.field_name)].annotation), value)
 
     @field_validator("device", mode="before")
     @classmethod
@@ -153,6 +150,14 @@ class Options(BaseModel):
             for name, value in self.__dict__.items()
             if value is not None and name not in ("mask", "hidden") and _METHOD_OF.get(name, self.method) == self.method
         }
+
+
+def one_of(choices: Collection[str], value: Any) -> str:
+    """The choice that was meant, in any letter case."""
+    word = str(value).strip().lower()
+    if word not in choices:
+        raise LumipivError(f"there is no {value!r}. {suggestion(word, choices)}")
+    return word
 
 
 def described(model: type[BaseModel]) -> str:

@@ -1,4 +1,4 @@
-"""Runs a job's pairs through the engine while the next are read and the last are written."""
+"""Gathers a job's fields in memory or in a file, and judges the run as a whole."""
 
 import logging
 import zlib

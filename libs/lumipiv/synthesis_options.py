@@ -7,8 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validat
 
 from lumipiv import units
 from lumipiv.errors import LumipivError
+from lumipiv.options import one_of
 from lumipiv.planar.field import CELL, SMALLEST_SIDE
-from lumipiv.wording import suggestion
 
 EXACT_FLOWS = "uniform", "shear", "vortices", "eddies", "ring"
 LARGEST_SIDE, LONGEST_STEP, LAST_INDEX = 8192, 256, 2**62
@@ -87,10 +87,7 @@ class SynthesisOptions(BaseModel):
     @field_validator(*_CHOICES, mode="before")
     @classmethod
     def _one_of_the_choices(cls, value: Any, info: ValidationInfo) -> str:
-        choices, word = _CHOICES[str(info.field_name)], str(value).strip().lower()
-        if word not in choices:
-            raise LumipivError(f"there is no {value!r}. {suggestion(word, choices)}")
-        return word
+        return one_of(_CHOICES[str(info.field_name)], value)
 
     @field_validator("dt", "scale", "light", mode="before")
     @classmethod
@@ -107,7 +104,4 @@ class SynthesisOptions(BaseModel):
 
 def angle_of(light: str) -> float:
     """In radians anticlockwise from the image's right."""
-    word = light.strip().lower()
-    if word.isalpha() and word not in SIDES:
-        raise LumipivError(f"there is no {light!r}. {suggestion(word, SIDES)}")
-    return SIDES[word] if word in SIDES else units.radians(light)
+    return SIDES[one_of(SIDES, light)] if light.strip().isalpha() else units.radians(light)

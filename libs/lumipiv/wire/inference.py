@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from lumipiv.errors import LumipivError
 from lumipiv.io.images import check_size
+from lumipiv.meter import stacked
 from lumipiv.options import Options, check_options
 from lumipiv.results import DTYPES, Field, Grid
 from lumipiv.shots import Shot
@@ -93,10 +94,6 @@ class Setup:
             if name == "background" and not np.isfinite(values).all():
                 raise LumipivError("background has values that are not finite")
         return Grid(self.options, image)
-
-
-def stacked(arrays: Sequence[Any]) -> np.ndarray:
-    return np.asarray(arrays[0])[None] if len(arrays) == 1 else np.asarray(arrays)
 
 
 def encode_shots(shots: Sequence[Shot]) -> bytes:

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any, Self
@@ -15,6 +15,7 @@ from lumipiv.io.output import check_output, drafting
 from lumipiv.io.sources import is_path
 from lumipiv.options import check_as, check_options
 from lumipiv.rig import read_rig
+from lumipiv.series import Progress
 from lumipiv.simulation_options import SimulationOptions
 from lumipiv.v1 import flow_pb2, jobs_pb2
 from lumipiv.v1.flow_pb2_grpc import FlowServiceStub
@@ -22,11 +23,10 @@ from lumipiv.v1.jobs_pb2_grpc import JobServiceStub
 from lumipiv.wire.connection import Connection
 from lumipiv.wire.inference import EXCLUSIONS, options_message, set_options
 from lumipiv.wire.status import Code, Refusal
-from lumipiv.wire.uploads import Uploads
+from lumipiv.wire.uploads import ON_SERVER, Uploads
 from lumipiv.wording import one_line, printable
 
 ENDED = jobs_pb2.JOB_STATE_SUCCEEDED, jobs_pb2.JOB_STATE_FAILED, jobs_pb2.JOB_STATE_CANCELLED
-Progress = Callable[[int, int], None]
 
 
 def state_name(job: jobs_pb2.Job) -> str:
@@ -66,7 +66,7 @@ class Jobs:
         uploads = Uploads()
         inputs = uploads.add("the recording", source)
         exclusions = {name: uploads.add(name, options[name]) for name in EXCLUSIONS if options.get(name) is not None}
-        first = PurePosixPath(inputs[0].removeprefix("server:"))
+        first = PurePosixPath(inputs[0].removeprefix(ON_SERVER))
         request = jobs_pb2.SubmitJobRequest(
             name=name or (first.name if len(inputs) == 1 and "*" not in first.name else first.parent.name)[:200],
             measure=jobs_pb2.MeasureJob(inputs=inputs, options=checked, **exclusions),
