@@ -1,7 +1,7 @@
 """Finds, from the measured fields, where an evenly spaced recording lost or repeated a frame."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -15,6 +15,15 @@ def failure_of(multiple: int) -> str:
         else "stand still, unlike in the pairs around it, as if a frame were repeated"
     )
     return f"its particles {sign} (set pairing to consecutive to keep it)"
+
+
+POINTS = 10  # vectors along each side that are remembered of every pair
+
+
+def sampled(field: Mapping[str, np.ndarray]) -> np.ndarray:
+    """u and v at the few points by which pairs are compared, as (2, POINTS**2)."""
+    where = np.ix_(*(((np.arange(POINTS) + 0.5) * size / POINTS).astype(int) for size in field["u"].shape))
+    return np.array([field[name][where].ravel() for name in "uv"])
 
 
 def wrong_delays(steps: np.ndarray, usable: Sequence[int]) -> dict[int, int]:

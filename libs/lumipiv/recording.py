@@ -42,6 +42,12 @@ class Recording:
     def is_series(self) -> bool:
         return len(self.all_pairs) > 1
 
+    @property
+    def may_hide_lost_frames(self) -> bool:
+        """Whether to look for them. Only pairs that follow one another are alike enough to tell."""
+        _, _, stride = self.chosen_by["range"] or (0, 0, 1)
+        return self.pairing == "consecutive" and self.chosen_by["pairing"] == "auto" and stride == 1
+
     def __len__(self) -> int:
         return len(self.pairs)
 

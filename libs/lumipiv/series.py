@@ -15,7 +15,7 @@ from lumipiv.io.netcdf import ResultWriter
 from lumipiv.io.output import publish, writing
 from lumipiv.io.parts import Parts
 from lumipiv.job import Job, Outcome
-from lumipiv.lost_frames import failure_of, wrong_delays
+from lumipiv.lost_frames import POINTS, failure_of, sampled, wrong_delays
 from lumipiv.planar.field import Status
 from lumipiv.results import DTYPES, VECTOR_BYTES, Field, failed_field, measured_share
 from lumipiv.wording import counted, listed
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 Progress = Callable[[int, int], None]  # called with the pairs done and the pairs in all
-POINTS = 10  # vectors along each side that are remembered of every pair
 
 
 class Tally:
@@ -37,14 +36,11 @@ class Tally:
         self._job, self._progress, self._done = job, progress, 0
         self.failures = [""] * count
         self._shares = np.zeros(count)
-        self._points = np.ix_(
-            *(((np.arange(POINTS) + 0.5) * size / POINTS).astype(int) for size in job.layout.grid.shape)
-        )
         self._velocities = np.empty((count, 2, POINTS**2), np.float32)
 
     def add(self, outcome: Outcome) -> None:
         position, field, failure = outcome
-        self._velocities[position] = [field[name][self._points].ravel() for name in "uv"]
+        self._velocities[position] = sampled(field)
         self._shares[position] = measured_share(field["status"])
         if failure:
             self._fail(position, failure)
@@ -67,9 +63,7 @@ class Tally:
         if not usable:
             faults = [f"{self._name(position)}: {failure}" for position, failure in enumerate(self.failures)]
             raise LumipivError(f"no pair could be measured. {listed(faults, 3, '; ')}")
-        # Only pairs that follow one another are alike enough to tell.
-        _, _, stride = recording.chosen_by["range"] or (0, 0, 1)
-        if recording.pairing != "consecutive" or recording.chosen_by["pairing"] != "auto" or stride > 1:
+        if not recording.may_hide_lost_frames:
             return []
         wrong = wrong_delays(self._job.layout.grid.in_pixels(self._velocities), usable)
         for position, multiple in wrong.items():

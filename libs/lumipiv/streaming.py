@@ -10,7 +10,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from lumipiv.feeds.choice import default_name, open_feed
-from lumipiv.feeds.replay import has_stride
 from lumipiv.io.recorder import Recorder
 from lumipiv.options import check_options
 from lumipiv.shots import Answer
@@ -92,10 +91,7 @@ def answers(
     try:
         feed = open_feed(source, given, stop, live=live, watch=watch, idle=idle, speed=speed, loop=loop)
         attrs = feed.job.layout.attrs | {"sources": json.dumps(feed.origin)}
-        recording = feed.job.recording
-        in_a_row = (
-            recording.pairing == "consecutive" and recording.chosen_by["pairing"] == "auto" and not has_stride(feed.job)
-        )
+        in_a_row = feed.job.recording.may_hide_lost_frames
         for answer, frames in feed.answers(client, live=live, name=default_name(source) if name is None else name):
             if recorder:
                 recorder.add(answer, frames, attrs, in_a_row=in_a_row)

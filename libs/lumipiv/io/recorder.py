@@ -14,14 +14,13 @@ from lumipiv.io.netcdf import SUFFIXES, ResultWriter
 from lumipiv.io.output import check_output, publish, writing
 from lumipiv.io.parts import Parts
 from lumipiv.layout import pair_times, text_labels
-from lumipiv.lost_frames import failure_of, wrong_delays
+from lumipiv.lost_frames import POINTS, failure_of, sampled, wrong_delays
 from lumipiv.options import check_options
 from lumipiv.planar.field import Status
 from lumipiv.results import DTYPES, VECTOR_BYTES, Grid, Variable, failed_field
 from lumipiv.shots import Answer
 from lumipiv.wording import counted, printable
 
-POINTS = 10  # vectors along each side by which pairs are compared
 SPARE_BYTES = 2**24
 _LABELS = "sequence", "timestamp", "failure", "frames", "skipped", "points"
 
@@ -56,8 +55,7 @@ class Recorder:
                 self._parts.adopt({"stream": dict(attrs), "in_a_row": in_a_row}, overwrite=True)
                 self.has_answers = True
             self._skipped += len(answer.skipped)
-            where = np.ix_(*(((np.arange(POINTS) + 0.5) * size / POINTS).astype(int) for size in answer.grid.shape))
-            points = answer.grid.in_pixels(np.array([answer.values[name][where].ravel() for name in "uv"]))
+            points = answer.grid.in_pixels(sampled(answer.values))
             labels = answer.sequence, answer.timestamp, answer.failure, frames, self._skipped, points
             self._parts.store(self._count, answer.values | dict(zip(_LABELS, labels, strict=True)))
             self._count += 1
