@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from lumipiv.simulation import simulate
     from lumipiv.streaming import stream
     from lumipiv.synthesis import synthesize
+    from lumipiv.training import train
     from lumipiv.wire.client import Client
 
 __all__ = [
@@ -32,6 +33,7 @@ __all__ = [
     "simulate",
     "stream",
     "synthesize",
+    "train",
 ]
 
 # Imported on first use, so that `import lumipiv` and `--help` answer at once.
@@ -47,6 +49,7 @@ _HOMES = {
     "save": "io.netcdf",
     "stream": "streaming",
     "synthesize": "synthesis",
+    "train": "training",
 }
 
 

@@ -13,6 +13,7 @@ from lumipiv.io.images import UnreadableFrame
 from lumipiv.io.masks import Exclusion
 from lumipiv.io.sources import BACKGROUND_FRAMES, evenly
 from lumipiv.layout import Layout
+from lumipiv.learning.model import read_model
 from lumipiv.meter import Meter
 from lumipiv.options import Options
 from lumipiv.recording import open_recording
@@ -36,6 +37,7 @@ class Outcome(NamedTuple):
 
 class Job:
     def __init__(self, source: Any, options: Options) -> None:
+        model = options.model and read_model(options.model)
         given = {"mask": options.mask, "hidden": options.hidden}
         self.exclusions = {name: Exclusion(name, value) for name, value in given.items() if value is not None}
         self.recording = open_recording(
@@ -49,7 +51,8 @@ class Job:
             exclusion.fit(self.recording.shape, len(self.recording.frames), self.recording.all_pairs)
         self._record = options.record() | {name: exclusion.origin for name, exclusion in self.exclusions.items()}
         self._record |= {name: value for name, value in self.recording.chosen_by.items() if value is not None}
-        self.options = options.model_copy(update={"skip": self.recording.chosen_by["skip"]})
+        self._record |= {"model_sha256": model.sha256} if model else {}
+        self.options = options.model_copy(update={"skip": self.recording.chosen_by["skip"], "model": model})
         self.layout = Layout(self.recording, Grid(self.options, self.recording.shape), self.options, self._record)
         self._frame = lru_cache(maxsize=2)(self.recording.frame)  # consecutive pairs share a frame
 

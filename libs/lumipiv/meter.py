@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lumipiv.learning.model import read_model
 from lumipiv.options import Options
 from lumipiv.planar.exposure import is_blank
 from lumipiv.planar.field import Status
@@ -27,7 +28,8 @@ class Meter:
 
         self._settings, self._grid = options.settings, Grid(options, image)
         self.device = usable_device(choose_device(options.device), self._settings)
-        rows, columns = (span.stop - span.start for span in options.box(image))
+        self._model, self._image, self._box = options.model and read_model(options.model), image, options.box(image)
+        rows, columns = (span.stop - span.start for span in self._box)
         self.batch_size = 1 if self.device == "cpu" else min(max(1, GPU_BATCH_PIXELS // (rows * columns)), 256)
 
     def measure(

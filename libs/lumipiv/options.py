@@ -3,6 +3,7 @@
 import builtins
 import datetime
 import operator
+import os
 import re
 from collections.abc import Collection, Mapping
 from itertools import pairwise
@@ -12,8 +13,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationIn
 
 from lumipiv import units
 from lumipiv.errors import LumipivError
+from lumipiv.learning.model import Model as Trained
 from lumipiv.planar.field import SMALLEST_SIDE, Method, Preset, Settings
-from lumipiv.wording import sized, suggestion
+from lumipiv.wording import printable, sized, suggestion
 
 Pairing = Literal["auto", "suffix", "double", "consecutive"]
 Model = TypeVar("Model", bound=BaseModel)
@@ -36,6 +38,9 @@ class Options(BaseModel):
     )
     hidden: Any = Field(
         None, description="Fluid that cannot be seen, in the same forms. Found from the images when not given."
+    )
+    model: Any = Field(
+        None, description="What fills the hidden vectors: general, which needs no rig, or a file from lumipiv train."
     )
     pairing: Pairing = Field(
         "auto", description="auto, suffix (a with b), double (1 with 2, 3 with 4) or consecutive (1 with 2, 2 with 3)."
@@ -68,6 +73,13 @@ class Options(BaseModel):
     @classmethod
     def _one_of_the_choices(cls, value: Any, info: ValidationInfo) -> str:
         return one_of(get_args(cls.model_fields[str(info.field_name)].annotation), value)
+
+    @field_validator("model", mode="before")
+    @classmethod
+    def _model_name(cls, value: Any) -> Any:
+        if not isinstance(value, str | os.PathLike | Trained) or value == "":
+            raise LumipivError("give general, or the path of a file from lumipiv train")
+        return value
 
     @field_validator("device", mode="before")
     @classmethod
@@ -146,7 +158,7 @@ class Options(BaseModel):
     def record(self) -> dict[str, Any]:
         """The options that apply, as plain values that `check_options` accepts again. Masks describe themselves."""
         return {
-            name: value
+            name: printable(value) if name == "model" else value
             for name, value in self.__dict__.items()
             if value is not None and name not in ("mask", "hidden") and _METHOD_OF.get(name, self.method) == self.method
         }

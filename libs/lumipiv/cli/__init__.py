@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from lumipiv._version import __version__
-from lumipiv.cli import check_gpu, jobs, measure, plot, serve, simulate, stream, synthesize
+from lumipiv.cli import check_gpu, jobs, measure, plot, serve, simulate, stream, synthesize, train
 from lumipiv.cli.report import show_error
 from lumipiv.errors import LumipivError
 
@@ -25,6 +25,7 @@ app.command(measure.measure)
 app.command(plot.plot)
 app.command(simulate.simulate)
 app.command(synthesize.synthesize)
+app.command(train.train)
 app.command(serve.serve)
 app.command(stream.stream)
 app.command(jobs.app)

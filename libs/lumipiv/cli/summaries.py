@@ -23,3 +23,12 @@ def simulated(summary: dict[str, Any]) -> str:
         f"wrote {summary['output']}: {counted(summary['snapshots'], 'snapshot')}, "
         f"{', '.join(forces) or 'too short a time for forces'}, in {summary['seconds']:.1f} s on {summary['device']}"
     )
+
+
+def trained(summary: Mapping[str, Any]) -> str:
+    lines = [f"wrote {summary['output']}, after {summary['samples']:,} examples. On later times than it learned:"]
+    lines += [
+        f"  {predictor}: {', '.join(f'{measure} {share:.1%}' for measure, share in errors.items())}"
+        for predictor, errors in summary["errors"].items()
+    ]
+    return "\n".join([*lines, f"The pictures are in {summary['report']}"])
