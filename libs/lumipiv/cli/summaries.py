@@ -25,7 +25,7 @@ def simulated(summary: dict[str, Any]) -> str:
     )
 
 
-def trained(summary: Mapping[str, Any]) -> str:
+def trained(summary: dict[str, Any]) -> str:
     lines = [f"wrote {summary['output']}, after {summary['samples']:,} examples. On later times than it learned:"]
     lines += [
         f"  {predictor}: {', '.join(f'{measure} {share:.1%}' for measure, share in errors.items())}"
