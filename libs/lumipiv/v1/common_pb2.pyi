@@ -13,7 +13,7 @@ class Tensors(_message.Message):
     def __init__(self, arrow_ipc: _Optional[bytes] = ...) -> None: ...
 
 class MeasureOptions(_message.Message):
-    __slots__ = ("dt", "scale", "rate", "pairing", "skip", "range", "region", "background", "method", "preset", "windows", "overlap", "median_threshold")
+    __slots__ = ("dt", "scale", "rate", "pairing", "skip", "range", "region", "background", "method", "preset", "windows", "overlap", "median_threshold", "model")
     DT_FIELD_NUMBER: _ClassVar[int]
     SCALE_FIELD_NUMBER: _ClassVar[int]
     RATE_FIELD_NUMBER: _ClassVar[int]
@@ -27,6 +27,7 @@ class MeasureOptions(_message.Message):
     WINDOWS_FIELD_NUMBER: _ClassVar[int]
     OVERLAP_FIELD_NUMBER: _ClassVar[int]
     MEDIAN_THRESHOLD_FIELD_NUMBER: _ClassVar[int]
+    MODEL_FIELD_NUMBER: _ClassVar[int]
     dt: str
     scale: str
     rate: str
@@ -40,7 +41,8 @@ class MeasureOptions(_message.Message):
     windows: _containers.RepeatedScalarFieldContainer[int]
     overlap: float
     median_threshold: float
-    def __init__(self, dt: _Optional[str] = ..., scale: _Optional[str] = ..., rate: _Optional[str] = ..., pairing: _Optional[str] = ..., skip: _Optional[int] = ..., range: _Optional[str] = ..., region: _Optional[str] = ..., background: _Optional[bool] = ..., method: _Optional[str] = ..., preset: _Optional[str] = ..., windows: _Optional[_Iterable[int]] = ..., overlap: _Optional[float] = ..., median_threshold: _Optional[float] = ...) -> None: ...
+    model: str
+    def __init__(self, dt: _Optional[str] = ..., scale: _Optional[str] = ..., rate: _Optional[str] = ..., pairing: _Optional[str] = ..., skip: _Optional[int] = ..., range: _Optional[str] = ..., region: _Optional[str] = ..., background: _Optional[bool] = ..., method: _Optional[str] = ..., preset: _Optional[str] = ..., windows: _Optional[_Iterable[int]] = ..., overlap: _Optional[float] = ..., median_threshold: _Optional[float] = ..., model: _Optional[str] = ...) -> None: ...
 
 class SimulationOptions(_message.Message):
     __slots__ = ("snapshots", "interval", "settle", "planes", "dimensions", "resolution", "seed")
