@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 
 from lumipiv.analysis.derivatives import vorticity
+from lumipiv.analysis.tiles import outline
 from lumipiv.planar.field import Status
 
 ARROWS = 40  # along the longer side
@@ -67,20 +68,20 @@ class Panel:
         gap = stride * np.ptp(self.x) / (len(self.x) - 1)
         known = np.isfinite(speed)
         parts = [values[known] for values in (x, y, u, v, speed)[: 5 if coloured else 4]]
-        scale = _upper(self.speed) / (1.2 * gap)
+        scale = upper(self.speed) / (1.2 * gap)
         return self.axes.quiver(
             *parts, angles="xy", scale_units="xy", scale=scale, units="xy", width=gap / 11, pivot="mid", **style
         )
 
 
-def _upper(values: np.ndarray, percentile: float = 99.5) -> float:
+def upper(values: np.ndarray, percentile: float = 99.5) -> float:
     """The top of a colour scale, which a few extreme values do not set."""
     known = values[np.isfinite(values)]
     return float(np.percentile(known, percentile)) or 1.0 if known.size else 1.0
 
 
 def draw_speed(panel: Panel) -> None:
-    drawn = panel.paint(panel.speed, cmap="viridis", vmin=0, vmax=_upper(panel.speed))
+    drawn = panel.paint(panel.speed, cmap="viridis", vmin=0, vmax=upper(panel.speed))
     panel.arrows(coloured=False, color="white", edgecolor="black", linewidth=0.2)
     panel.colour_bar(drawn, f"speed ({panel.speed_unit})")
 
@@ -89,21 +90,21 @@ def draw_vectors(panel: Panel) -> None:
     # Light arrows on a dark image, and dark ones on white.
     colours = "spring" if panel.over_image else ListedColormap(colormaps["plasma"](np.linspace(0, 0.8, 256)))
     panel.colour_bar(
-        panel.arrows(coloured=True, cmap=colours, clim=(0, _upper(panel.speed))), f"speed ({panel.speed_unit})"
+        panel.arrows(coloured=True, cmap=colours, clim=(0, upper(panel.speed))), f"speed ({panel.speed_unit})"
     )
 
 
 def draw_vorticity(panel: Panel) -> None:
     field = panel.field
     values = vorticity(field.u.values, field.v.values, field.x.values, field.y.values)
-    limit = _upper(abs(values), 99)
+    limit = upper(abs(values), 99)
     drawn = panel.paint(values, cmap="RdBu_r", vmin=-limit, vmax=limit)
     panel.colour_bar(drawn, f"vorticity (1/{panel.speed_unit.rpartition('/')[2]}), anticlockwise positive")
 
 
 def draw_uncertainty(panel: Panel) -> None:
     values = np.hypot(panel.field.u_std.values, panel.field.v_std.values)
-    drawn = panel.paint(values, cmap="magma", vmin=0, vmax=_upper(values, 99))
+    drawn = panel.paint(values, cmap="magma", vmin=0, vmax=upper(values, 99))
     panel.colour_bar(drawn, f"uncertainty, one standard deviation ({panel.speed_unit})")
 
 
@@ -112,6 +113,29 @@ def draw_status(panel: Panel) -> None:
     drawn = panel.paint(panel.field.status.values, cmap=colours, vmin=min(Status) - 0.5, vmax=max(Status) + 0.5)
     shares = [f"{status.name.lower()}\n{(panel.field.status.values == status).mean():.1%}" for status in Status]
     panel.colour_bar(drawn, "status").set_ticks(list(Status), labels=shares)
+
+
+def mark_inferred(panel: Panel) -> None:
+    """Hatches what a model had a part in, and says so above the panel, which may be cut out and used alone."""
+    field = panel.field
+    if "inferred_share" in field:
+        shares = field.inferred_share.values
+    elif "status" in field:
+        status = field.status.values
+        shares = np.where(np.isin(status, [Status.MEASURED, Status.INFERRED]), status == Status.INFERRED, np.nan)
+    else:
+        return
+    region = shares > 0
+    if not region.any():
+        return
+    if np.nanmin(shares) == 1:
+        panel.axes.set_title("every vector is inferred by a model", fontsize="medium")
+        return
+    panel.axes.set_title(f"hatched: inferred by a model, {np.nanmean(shares):.1%} of vectors", fontsize="medium")
+    panel.axes.contourf(panel.x, panel.y, region, [0.5, 1.5], colors="none", hatches=["//"]).set(
+        edgecolor=(0.5, 0.5, 0.5), linewidth=0
+    )
+    outline(panel.axes, panel.x, panel.y, region)
 
 
 # How each is drawn, and the variables that it needs.

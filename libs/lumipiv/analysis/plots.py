@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from lumipiv._version import __version__
-from lumipiv.analysis.panels import PANELS, Panel
+from lumipiv.analysis.panels import PANELS, Panel, mark_inferred
 from lumipiv.analysis.rig_plot import draw_rig, rig_limits, rig_title
 from lumipiv.errors import LumipivError
 from lumipiv.io import images
@@ -241,5 +241,7 @@ def _draw(field: xr.Dataset, names: list[str], backdrop: np.ndarray | None, *, o
             left, right, bottom, top = (edge * factor for edge in image_extent(field.attrs))
             _show_frame(axes, backdrop, (left, right, bottom, top))
         axes.set(xlim=limits[0], ylim=limits[1], aspect="equal", xlabel=f"x ({unit})", ylabel=f"y ({unit})")
-        PANELS[name][0](Panel(axes, field, x, y, backdrop is not None))
+        panel = Panel(axes, field, x, y, backdrop is not None)
+        PANELS[name][0](panel)
+        mark_inferred(panel)
     return figure
