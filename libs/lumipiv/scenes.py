@@ -73,7 +73,7 @@ def _sized_like(usual: tuple[float, float], options: SynthesisOptions) -> Shape:
     return shape
 
 
-def _view_of(rig: Rig, options: SynthesisOptions) -> tuple[Shape, float]:
+def view_of(rig: Rig, options: SynthesisOptions) -> tuple[Shape, float]:
     """The images' shape, and the stream's step in their pixels."""
     zoom = PAPER_PIXELS / rig.pixels if options.recipe == "paper" else 1
     shape = _sized_like((rig.shape[0] * zoom, rig.shape[1] * zoom), options)
@@ -99,7 +99,7 @@ class Exact(Scene):
     def __init__(self, name: str, options: SynthesisOptions, rig: Rig | None) -> None:
         self.origin, self.rig, self._size = name, rig, options.size / CELL
         if rig:
-            self.shape, self.step = _view_of(rig, options)
+            self.shape, self.step = view_of(rig, options)
         else:
             side = options.columns or options.rows or USUAL_SIDE
             self.shape = options.rows or side, side
@@ -205,7 +205,7 @@ class Simulated(Stored):
         if len(rig.bodies) != len(own.bodies) or abs(_extents(rig) - _extents(own)).max() > 0.05:
             raise LumipivError("the rig's bodies are not those that were simulated. Simulate this rig")
         super().__init__(data, options, rig)
-        self.shape, self.step = _view_of(rig, options)
+        self.shape, self.step = view_of(rig, options)
         zoom = self.shape[1] / rig.shape[1]
         self._place(*rig.to_flow(*((np.array([[0, 1, 0], [0, 0, 1]]) + 0.5) / zoom - 0.5)))
         rows, columns = np.meshgrid(*[(0, side - 1) for side in self.shape])

@@ -6,7 +6,12 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validat
 
 from lumipiv.options import one_of
 
-_CHOICES = {"kind": ("fill", "single", "paper"), "recipe": ("camera", "paper"), "precision": ("mixed", "float32")}
+_CHOICES = {
+    "kind": ("fill", "single", "paper"),
+    "recipe": ("camera", "paper"),
+    "shadow": ("rig", "none"),
+    "precision": ("mixed", "float32"),
+}
 
 
 class TrainingOptions(BaseModel):
@@ -20,6 +25,12 @@ class TrainingOptions(BaseModel):
     )
     recipe: str | None = Field(
         None, description="The images that a single or paper model learns: camera, or paper. By default, by kind."
+    )
+    shadow: str | None = Field(
+        None, description="In a single or paper model's images: rig (the default), or none for a view that is all lit."
+    )
+    distinct: int | None = Field(
+        None, ge=1, description="Planes of the flow that a single or paper model may learn from. By default all."
     )
     steps: int | None = Field(None, ge=1, le=10**8, description="At most, of the optimiser. By default, by kind.")
     batch: int | None = Field(None, ge=1, le=4096, description="Examples in a step, among all workers.")

@@ -1,0 +1,287 @@
+"""The whole field from one image: the paper's own course, and a better one."""
+
+import dataclasses
+import logging
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from lumipiv.courses.course import Assessment, Course, Samples, Supply
+from lumipiv.courses.single_views import described_view, mirror_of, moved, usual_filming, varied_filmings
+from lumipiv.learning.loop import Checkpoint, Schedule
+from lumipiv.learning.model import Arrays, Model
+from lumipiv.learning.single import NETWORKS, Design, Estimate, classes_of
+from lumipiv.learning.tensors import Tensors
+from lumipiv.options import check_as
+from lumipiv.planar.field import CELL
+from lumipiv.rig import Rig
+from lumipiv.simulation_options import SimulationOptions
+from lumipiv.simulation_run import Run
+from lumipiv.synthesis_options import SynthesisOptions
+from lumipiv.training_options import TrainingOptions
+
+log = logging.getLogger(__name__)
+
+TESTED = 0.15  # the share of the times, at the end, on which nothing is trained, chosen or calibrated
+CAMERAS = 24  # that differ from the usual one
+PIXELS_AT_ONCE = 2**20
+
+
+class ImageCourse(Course):
+    """Its examples have `image` and `lit`, (n, H, W), and `truth`, (n, 2, h, w), which is NaN where unknown."""
+
+    usual_recipe: str
+    learned: float  # the share of the times, at the start, that is trained on
+
+    def __init__(self, rig: Rig, options: TrainingOptions, like: np.ndarray | None, supply: Supply) -> None:
+        super().__init__(rig, options, like, supply)
+        recipe = options.recipe or self.usual_recipe
+        self._filming = usual_filming(rig, recipe)
+        self.view = described_view(rig, self._filming)
+        spacing = 1 if "paper" in (recipe, options.kind) else CELL
+        self.design = Design(self.view["rows"], self.view["columns"], spacing, self.view["travel"])
+        self._cameras = [self._filming, *varied_filmings(self._filming | {"step": self.view["step"]}, CAMERAS)]
+        self._simulation = check_as(SimulationOptions, options.of_simulation())
+        count = self._simulation.snapshots
+        first, second = round(self.learned * count), round((1 - TESTED) * count)
+        self.times = {"training": range(first), "held out": range(first, second), "test": range(second, count)}
+        self._source = lru_cache(maxsize=None)(self._open)
+
+    def runs(self) -> list[tuple[Rig, SimulationOptions]]:
+        return [(self.rig, self._simulation)]
+
+    def network(self) -> nn.Module:
+        return NETWORKS[self.options.kind](self.design)
+
+    def fields(self, times: str) -> int:
+        """How many planes those times have in all."""
+        return len(self.times[times]) * self._planes
+
+    @cached_property
+    def _planes(self) -> int:
+        return self._simulation.planes if Run(self.rig, self._simulation, "cpu").settings["dimensions"] == 3 else 1
+
+    @cached_property
+    def _chosen_fields(self) -> np.ndarray:
+        return np.random.default_rng(self.options.seed).permutation(self.fields("training"))[: self.options.distinct]
+
+    def _open(self, times: str, camera: int = 0, **changes: Any) -> Samples:
+        span, like = self.times[times], None if camera % 2 else self._like
+        filming = self._cameras[camera] | {"first": span[0], "last": span[-1], "spacing": self.design.spacing}
+        filming["seed"] = (self.options.seed * 3 + list(self.times).index(times)) * (CAMERAS + 1) + camera
+        filming["shadow"] = "none" if self.options.shadow == "none" else "auto"
+        return self.supply(0, check_as(SynthesisOptions, filming | changes), like=like)
+
+    @cached_property
+    def regions(self) -> Arrays:
+        """The `mask` and the `shadow` on the model's images."""
+        sample = self.supply(
+            0, check_as(SynthesisOptions, self._filming | {"spacing": 1, "shadow": self._shadow_option})
+        )(0, 1)
+        return {"mask": np.isnan(sample["u"][0, ::-1]), "shadow": sample["hidden"][0, ::-1] != 0}
+
+    @property
+    def _shadow_option(self) -> str:
+        return "none" if self.options.shadow == "none" else "auto"
+
+    @cached_property
+    def lit(self) -> np.ndarray:
+        return ~(self.regions["mask"] | self.regions["shadow"])
+
+    @cached_property
+    def _like(self) -> np.ndarray | None:
+        """The grey values of its lit part, from 0 to 1, if it shows the rig's view."""
+        if self.like is None:
+            return None
+        values = self.like[~(self.rig.mask() | self.rig.shadow())] if self.like.shape == self.rig.shape else self.like
+        spread = np.quantile(values, np.linspace(0, 1, 2**14)).reshape(128, 128)
+        return (spread / (abs(spread).max() or 1)).astype(np.float32)
+
+    def filmed(self, times: str, start: int, count: int, camera: int = 0, **changes: Any) -> Arrays:
+        """Examples as a camera gives them, with any options of synthesis changed. Camera 0 is the usual one."""
+        batch = self._source(times, camera, **changes)(start, count)
+        images = batch["frames"][:, 0]
+        return {
+            "image": images / np.float32(np.iinfo(images.dtype).max if images.dtype.kind == "u" else 1),
+            "lit": np.broadcast_to(self.lit, images.shape),
+            "truth": np.stack([batch["u"], batch["v"]], axis=1)[:, :, ::-1] / np.float32(self.view["step"]),
+        }
+
+    def drawn(self, times: str, count: int, camera: int = 0, **changes: Any) -> Iterator[Arrays]:
+        """That many examples from planes drawn at random, a few at a time."""
+        most = max(1, PIXELS_AT_ONCE // self.lit.size)
+        for start in range(0, count, most):
+            yield self.filmed(times, start, min(most, count - start), camera, shuffle=True, **changes)
+
+    def enough(self, most: int) -> int:
+        """How many examples a mean or a check is worth: a short training does not wait for long ones."""
+        return max(8, min(most, self.schedule.steps * self.schedule.batch // 16))
+
+    @cached_property
+    def mean_field(self) -> np.ndarray:
+        """(4, h, w): the mean of u and v over the times that are trained on, and their rms about it."""
+        count, sums = min(self.enough(1000), len(self._chosen_fields)), np.zeros((2, 2, *self.design.vectors))
+        for field in self._chosen_fields[:count]:
+            truth = np.nan_to_num(self.filmed("training", int(field), 1, density=1e-4, exposure=0)["truth"][0])
+            sums += truth, truth**2
+        mean, square = sums / count
+        return np.concatenate([mean, np.sqrt(np.maximum(square - mean**2, 0))]).astype(np.float32)
+
+    def held_out(self) -> Iterable[Arrays]:
+        return self._held_out
+
+    @cached_property
+    def _held_out(self) -> list[Arrays]:
+        return list(self.drawn("held out", self.enough(min(200, 24 * PIXELS_AT_ONCE // self.lit.size))))
+
+    def _misfit(self, estimate: Estimate, examples: Tensors) -> torch.Tensor:
+        """The witness's cross-entropy for each example."""
+        truth = examples["truth"]
+        known = self.design.in_blocks(truth[:, :1].isfinite().float(), self.design.spacing).floor()
+        weights = known * self.design.in_blocks(examples["lit"][:, None].float())
+        return -(classes_of(truth.nan_to_num(), self.design) * estimate.testimony * weights).sum(1).mean((1, 2))
+
+    def assess(self, model: Model, device: str) -> Assessment:
+        from lumipiv.courses.single_assessment import assess
+
+        return assess(self, model, device)
+
+
+def _unseen(loss: torch.Tensor) -> torch.Tensor:
+    """Zero, with the loss's gradient. It is learned from, but is no part of what is reported or stopped on."""
+    return loss - loss.detach()
+
+
+def _errors(estimate: Estimate, truth: torch.Tensor) -> torch.Tensor:
+    return (estimate.velocity - truth.nan_to_num()) * truth.isfinite()
+
+
+def _joined(examples: Iterable[Arrays]) -> Arrays:
+    each = list(examples)
+    return {name: np.concatenate([one[name] for one in each]) for name in each[0]}
+
+
+class PaperCourse(ImageCourse):
+    """Table 3: one image for each plane, all of them in each epoch, and a check after it."""
+
+    usual_recipe, learned = "paper", 0.7
+    EPOCHS, BATCH, RATE = 3000, 10, 0.001
+
+    def __init__(self, rig: Rig, options: TrainingOptions, like: np.ndarray | None, supply: Supply) -> None:
+        super().__init__(rig, options, like, supply)
+        self._image = lru_cache(maxsize=2**27 // (self.design.rows * self.design.columns))(self._of_field)
+
+    @property
+    def _epoch(self) -> int:
+        return math.ceil(len(self._chosen_fields) / (self.options.batch or self.BATCH))
+
+    @property
+    def usual_schedule(self) -> Schedule:  # type: ignore[override]
+        return Schedule(self.EPOCHS * self._epoch, self.BATCH, self.RATE, check_every=self._epoch, anneal=False)
+
+    def _of_field(self, field: int) -> Arrays:
+        return self.filmed("training", field, 1)
+
+    def examples(self, step: int, slots: range) -> Arrays:
+        epoch, turn = divmod(step, self._epoch)
+        order = np.random.default_rng([self.options.seed, epoch]).permutation(self._chosen_fields)
+        places = turn * self.schedule.batch + np.array(slots)
+        return _joined(map(self._image, order.take(places, mode="wrap").tolist()))
+
+    def loss(self, network: Any, examples: Tensors) -> torch.Tensor:
+        estimate, truth = network(examples["image"], examples["lit"]), examples["truth"]
+        # In the paper's simulation, the velocity in a body is zero.
+        return (estimate.velocity - truth.nan_to_num()).square().mean((1, 2, 3)) + _unseen(
+            self._misfit(estimate, examples)
+        )
+
+
+class SingleCourse(ImageCourse):
+    """Fresh particles for each example, seen by many cameras, and mirrored if the rig allows."""
+
+    usual_recipe, learned = "camera", 0.75
+    REEL = 24  # examples that are filmed together for one slot of the batch
+    SHOWINGS = 2  # of each, altered differently
+    MISALIGNED = 0.04  # D, at most
+
+    @property
+    def usual_schedule(self) -> Schedule:  # type: ignore[override]
+        return Schedule(6000, 8, 0.002, check_every=500, weight_decay=0.05, clip=1.0)
+
+    def __init__(self, rig: Rig, options: TrainingOptions, like: np.ndarray | None, supply: Supply) -> None:
+        super().__init__(rig, options, like, supply)
+        self._length = max(
+            1,
+            min(
+                self.REEL, self.schedule.steps, 2**26 // (self.schedule.batch * self.design.rows * self.design.columns)
+            ),
+        )
+        self._reels: dict[int, tuple[int, Arrays]] = {}
+
+    def network(self) -> nn.Module:
+        network = super().network()
+        network.get_buffer("prior").copy_(torch.from_numpy(self.mean_field))
+        return network
+
+    @cached_property
+    def _mirror(self) -> tuple[int, int] | None:
+        return mirror_of(self.regions["mask"], self.rig.direction)
+
+    def _reel(self, number: int) -> Arrays:
+        """Without the shadow, which is left out of what is lit, since it is not mirrored with the flow."""
+        rng = np.random.default_rng([self.options.seed, 0, number])
+        is_usual = rng.random() < (0.75 if self._filming["recipe"] == "paper" else 0.1)
+        camera, start = 0 if is_usual else int(rng.integers(1, CAMERAS + 1)), number * self._length
+        if self.options.distinct is None:
+            return self.filmed("training", start, self._length, camera, shadow="none", shuffle=True)
+        indices = rng.choice(self._chosen_fields, self._length) + self.fields("training") * (
+            start + np.arange(self._length)
+        )
+        return _joined(self.filmed("training", index, 1, camera, shadow="none") for index in indices.tolist())
+
+    def examples(self, step: int, slots: range) -> Arrays:
+        return _joined(self._example(step, slot) for slot in slots)
+
+    def _example(self, step: int, slot: int) -> Arrays:
+        showing, place = divmod(step, self._length)
+        number = showing // self.SHOWINGS * self.schedule.batch + slot
+        if self._reels.get(slot, (None,))[0] != number:
+            self._reels[slot] = number, self._reel(number)
+        image, truth = (self._reels[slot][1][name][place] for name in ("image", "truth"))
+        rng, shifts = np.random.default_rng([self.options.seed, 1, step, slot]), np.zeros(2, int)
+        if self._mirror and (showing + slot) % 2:
+            axis, shifts[self._mirror[0]] = self._mirror
+            image, truth = np.flip(image, axis), np.flip(truth, axis + 1) * np.float32([[[1]], [[-1]]][:: 1 - 2 * axis])
+        if rng.random() < 0.3:
+            shifts += np.rint(rng.uniform(-1, 1, 2) * self.MISALIGNED * self.view["body"]).astype(int)
+        for axis, by in enumerate(shifts.tolist()):
+            if by:
+                image, truth = moved(image, axis, by), moved(truth, axis, by / self.design.spacing)
+        lit = self.lit & np.isfinite(image)
+        image = np.nan_to_num(image)
+        if (fault := rng.random()) < 0.2:
+            corners = rng.uniform(-0.1, 1, 2) * lit.shape
+            patch = tuple(
+                slice(max(0, int(at)), max(0, int(at + rng.uniform(0.1, 0.4) * side)))
+                for at, side in zip(corners, lit.shape, strict=True)
+            )
+            if fault < 0.1:
+                lit[patch] = False
+            else:  # a shadow that nobody has drawn
+                image[patch] = np.quantile(image[::5, ::5], 0.1)
+        if rng.random() < 0.15:
+            image += image.std() * np.float32(10 ** rng.uniform(-2.5, 0)) * rng.standard_normal(image.shape, np.float32)
+        return {"image": image[None], "lit": lit[None], "truth": truth[None]}
+
+    def loss(self, network: Any, examples: Tensors) -> torch.Tensor:
+        estimate, truth = network(examples["image"], examples["lit"]), examples["truth"]
+        errors = _errors(estimate, truth)
+        relative = (errors.square().sum((1, 2, 3)) / truth.nan_to_num().square().sum((1, 2, 3))).sqrt()
+        doubt = (estimate.log_std + (errors.detach() * (-estimate.log_std).exp()).square() / 2) * truth.isfinite()
+        return relative + _unseen(0.01 * doubt.mean((1, 2, 3)) + 0.02 * self._misfit(estimate, examples))
