@@ -11,6 +11,7 @@ from torch import distributed, nn
 
 from lumipiv.errors import LumipivError
 from lumipiv.learning.model import Arrays, pack, prefixed, unpack, unprefixed
+from lumipiv.learning.optimiser import Optimiser
 from lumipiv.learning.tensors import Tensors, mixed_precision, on_device, weights_of, with_weights
 
 WARMING, COOLING = 0.03, 0.6  # shares of the steps over which an annealed rate rises, and falls
@@ -27,6 +28,7 @@ class Schedule:
     weight_decay: float = 0.0
     clip: float = math.inf  # the gradient's greatest norm
     mixed: bool = True
+    orthogonal: bool = False  # Muon for the inner layers, in place of Adam
 
     def rate_at(self, step: int) -> float:
         done = (step + 0.5) / self.steps
@@ -84,7 +86,7 @@ def fit(
     rank, workers = (distributed.get_rank(), distributed.get_world_size()) if distributed.is_initialized() else (0, 1)
     slots = range(rank * schedule.batch // workers, (rank + 1) * schedule.batch // workers)
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    optimiser = torch.optim.AdamW(network.parameters(), schedule.rate, weight_decay=schedule.weight_decay, fused=True)
+    optimiser = Optimiser(network, schedule.weight_decay, schedule.orthogonal)
     state = resume or Checkpoint()
     if resume:
         _restore(network, optimiser, resume)
@@ -110,7 +112,7 @@ def fit(
 
 def _step(
     network: nn.Module,
-    optimiser: torch.optim.Optimizer,
+    optimiser: Optimiser,
     lesson: Lesson,
     schedule: Schedule,
     step: int,
@@ -134,8 +136,7 @@ def _step(
         _add_across_workers([loss, *gradients])
     if math.isfinite(schedule.clip):
         nn.utils.clip_grad_norm_(network.parameters(), schedule.clip)
-    optimiser.param_groups[0]["lr"] = schedule.rate_at(step)
-    optimiser.step()
+    optimiser.advance(schedule.rate_at(step))
     return loss
 
 
@@ -165,7 +166,7 @@ def _held_out_loss(
 
 
 def _following(
-    state: Checkpoint, line: dict[str, float], network: nn.Module, optimiser: torch.optim.Optimizer, schedule: Schedule
+    state: Checkpoint, line: dict[str, float], network: nn.Module, optimiser: Optimiser, schedule: Schedule
 ) -> Checkpoint:
     history, weights = [*state.history, line], weights_of(network)
     since_best = min(range(len(history)), key=lambda back: history[-1 - back]["held_out"])
@@ -175,7 +176,7 @@ def _following(
     return Checkpoint(history, line["step"] >= schedule.steps or since_best >= schedule.patience, arrays)
 
 
-def _restore(network: nn.Module, optimiser: torch.optim.Optimizer, state: Checkpoint) -> None:
+def _restore(network: nn.Module, optimiser: Optimiser, state: Checkpoint) -> None:
     with_weights(network, unprefixed("network", state.arrays))
     for index, weights in enumerate(network.parameters()):
         for name, values in unprefixed(f"adam/{index}", state.arrays).items():
