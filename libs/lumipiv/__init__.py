@@ -1,4 +1,4 @@
-"""Particle images in, velocity out: `measure`, `open`, `plot` and `save`."""
+"""Particle images in, velocity out: `measure`, `open`, `statistics`, `plot` and `save`."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -8,7 +8,11 @@ from lumipiv.errors import LumipivError
 
 if TYPE_CHECKING:
     from lumipiv.analysis.advice import advise
+    from lumipiv.analysis.distributions import pdf
     from lumipiv.analysis.plots import plot
+    from lumipiv.analysis.pod import pod
+    from lumipiv.analysis.profiles import profile
+    from lumipiv.analysis.statistics import statistics
     from lumipiv.io.netcdf import save
     from lumipiv.measurement import measure
     from lumipiv.recording import Recording, open
@@ -28,9 +32,13 @@ __all__ = [
     "advise",
     "measure",
     "open",
+    "pdf",
     "plot",
+    "pod",
+    "profile",
     "save",
     "simulate",
+    "statistics",
     "stream",
     "synthesize",
     "train",
@@ -44,9 +52,13 @@ _HOMES = {
     "advise": "analysis.advice",
     "measure": "measurement",
     "open": "recording",
+    "pdf": "analysis.distributions",
     "plot": "analysis.plots",
+    "pod": "analysis.pod",
+    "profile": "analysis.profiles",
     "simulate": "simulation",
     "save": "io.netcdf",
+    "statistics": "analysis.statistics",
     "stream": "streaming",
     "synthesize": "synthesis",
     "train": "training",

@@ -16,3 +16,7 @@ def derivative(values: np.ndarray, places: np.ndarray, axis: int) -> np.ndarray:
 def vorticity(u: np.ndarray, v: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Positive for anticlockwise turning, from velocities on (..., y, x)."""
     return derivative(v, x, -1) - derivative(u, y, -2)
+
+
+def vorticity_unit(speed_unit: str) -> str:
+    return "U/D" if speed_unit == "U" else f"1/{speed_unit.rpartition('/')[2]}"

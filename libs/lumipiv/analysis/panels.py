@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 
-from lumipiv.analysis.derivatives import vorticity
+from lumipiv.analysis.derivatives import vorticity, vorticity_unit
 from lumipiv.analysis.tiles import outline
 from lumipiv.planar.field import Status
 
@@ -96,16 +97,30 @@ def draw_vectors(panel: Panel) -> None:
 
 def draw_vorticity(panel: Panel) -> None:
     field = panel.field
-    values = vorticity(field.u.values, field.v.values, field.x.values, field.y.values)
+    if "vorticity" in field:
+        values, unit = field.vorticity.values, field.vorticity.attrs.get("units", "")
+    else:
+        values = vorticity(field.u.values, field.v.values, field.x.values, field.y.values)
+        unit = vorticity_unit(panel.speed_unit)
     limit = upper(abs(values), 99)
     drawn = panel.paint(values, cmap="RdBu_r", vmin=-limit, vmax=limit)
-    panel.colour_bar(drawn, f"vorticity (1/{panel.speed_unit.rpartition('/')[2]}), anticlockwise positive")
+    panel.colour_bar(drawn, f"vorticity ({unit}), anticlockwise positive")
 
 
 def draw_uncertainty(panel: Panel) -> None:
-    values = np.hypot(panel.field.u_std.values, panel.field.v_std.values)
+    is_mean = "u_error" in panel.field
+    values = np.hypot(*(panel.field[f"{name}_{'error' if is_mean else 'std'}"].values for name in "uv"))
+    meaning = "standard error of the mean" if is_mean else "uncertainty, one standard deviation"
     drawn = panel.paint(values, cmap="magma", vmin=0, vmax=upper(values, 99))
-    panel.colour_bar(drawn, f"uncertainty, one standard deviation ({panel.speed_unit})")
+    panel.colour_bar(drawn, f"{meaning} ({panel.speed_unit})")
+
+
+def draw_statistic(name: str, panel: Panel) -> None:
+    values, attrs = panel.field[name].values, panel.field[name].attrs
+    limit, unit = upper(abs(values)), attrs.get("units", "1").replace("^2", "²")
+    style = {"cmap": "RdBu_r", "vmin": -limit} if name == "uv" else {"cmap": "viridis", "vmin": 0}
+    label = attrs.get("long_name", name) + f", {unit}" * (unit != "1")
+    panel.colour_bar(panel.paint(values, vmax=limit, **style), label)
 
 
 def draw_status(panel: Panel) -> None:
@@ -146,3 +161,12 @@ PANELS: dict[str, tuple[Callable[[Panel], None], tuple[str, ...]]] = {
     "uncertainty": (draw_uncertainty, ("u", "u_std", "v_std")),
     "status": (draw_status, ("status",)),
 }
+STATISTICS = "uu", "vv", "uv", "uu_denoised", "vv_denoised", "count"
+PANELS |= {name: (partial(draw_statistic, name), (name,)) for name in STATISTICS}
+
+
+def needed_for(name: str, result: xr.Dataset) -> tuple[str, ...]:
+    """Statistics and modes hold some quantities in a form of their own."""
+    if name == "vorticity" and name in result:
+        return (name,)
+    return ("u", "u_error", "v_error") if name == "uncertainty" and "u_error" in result else PANELS[name][1]

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from lumipiv._version import __version__
-from lumipiv.analysis.panels import PANELS, Panel, mark_inferred
+from lumipiv.analysis.panels import PANELS, Panel, mark_inferred, needed_for
 from lumipiv.analysis.rig_plot import draw_rig, rig_limits, rig_title
 from lumipiv.errors import LumipivError
 from lumipiv.io import images
@@ -47,9 +47,11 @@ def plot(
     Parameters
     ----------
     result
-        What `measure` returned, or the file that it wrote. Or a rig: a .toml file, or what `read_rig` takes.
+        What `measure` or `statistics` returned, its file, or one mode from `pod`. Or a rig: a .toml file, or what
+        `read_rig` takes.
     show
-        "speed", "vorticity", "vectors", "uncertainty" or "status"; several of them; or "all".
+        "speed", "vorticity", "vectors", "uncertainty" or "status"; of statistics, also "uu", "vv", "uv",
+        "uu_denoised", "vv_denoised" or "count"; several of them; or "all".
     pair
         Which pair of a series, counted from 0. By default, the first that did not fail.
     over_image
@@ -72,8 +74,8 @@ def plot(
             return plot(opened, show, pair=pair, over_image=over_image, image=image, output=output, overwrite=overwrite)
     if not isinstance(result, xr.Dataset):
         raise LumipivError(f"plot takes a result, a rig or the file of either, not a {type(result).__name__}")
-    names = _chosen(show)
-    field = _one_field(result, pair, {variable for name in names for variable in PANELS[name][1]})
+    names = _chosen(show, result)
+    field = _one_field(result, pair, {variable for name in names for variable in needed_for(name, result)})
     target = None
     if output is not None:
         inputs = [*_input_files(result, absolute(output)), *([absolute(image)] if is_path(image) else [])]
@@ -143,17 +145,25 @@ def _show_frame(axes: Axes, frame: np.ndarray, extent: tuple[float, float, float
     axes.imshow(frame, cmap="gray", vmin=dark, vmax=bright, extent=extent, origin="upper")
 
 
-def _chosen(show: str | Sequence[str]) -> list[str]:
+def _chosen(show: str | Sequence[str], result: xr.Dataset) -> list[str]:
     names = re.findall(r"[^\s,;]+", (show if isinstance(show, str) else ",".join(show)).lower())
     for name in names or [""]:
         if name not in (*PANELS, "all"):
             raise LumipivError(f"show: there is no {name!r}. {suggestion(name, [*PANELS, 'all'])}")
-    return list(PANELS) if "all" in names else list(dict.fromkeys(names))
+    held = [name for name in PANELS if all(variable in result for variable in needed_for(name, result))]
+    names = (held or ["speed"]) if "all" in names else list(dict.fromkeys(names))
+    if held and (lacking := [name for name in names if name not in held]):
+        raise LumipivError(f"show: this result lacks what {lacking[0]} needs. It can show {', '.join(held)}")
+    return names
 
 
 def _one_field(result: xr.Dataset, pair: int | None, needed: set[str]) -> xr.Dataset:
     if missing := sorted((needed | {"x", "y"}) - set(map(str, result.variables))):
         raise LumipivError(f"this is not a whole planar result: it lacks {', '.join(missing)}")
+    if "mode" in result.dims:
+        raise LumipivError("a picture shows one mode. Choose it as in result.sel(mode=1)")
+    if "t" in result.dims and not any("t" in result[name].dims for name in needed):
+        result = result.drop_dims("t")  # a mode's coefficients
     count = result.sizes.get("t", 1)
     if pair is not None and not -count <= pair < count:
         raise LumipivError(f"pair: the result has {counted(count, 'pair')}, counted from 0, so there is no pair {pair}")
@@ -212,6 +222,10 @@ def _backdrop(field: xr.Dataset, image: Any) -> np.ndarray:
 def _title(field: xr.Dataset) -> str:
     frames = " + ".join(str(field[label].values) for label in ("first_frame", "second_frame") if label in field.coords)
     parts = [frames]
+    if "fields" in field.attrs:
+        parts.append(f"{field.attrs.get('title', '')}, from {counted(field.attrs['fields'], 'field')}")
+    if "mode" in field.coords and "energy" in field:
+        parts.append(f"mode {int(field.mode)} with {float(field.energy):.1%} of the energy")
     if "t" in field.coords:
         unit = field.t.attrs.get("units", "")
         parts.append(f"{unit} {float(field.t):g}" if unit in ("pair", "frame") else f"t = {float(field.t):g} {unit}")

@@ -37,7 +37,8 @@ def tiled(rows: Sequence[Sequence[Tile | None]], names: Sequence[str] = ()) -> F
     inches = min(TILE_INCHES, WIDEST / columns)
     size = columns * inches + 0.3, len(rows) * (inches * np.clip(height / width, 0.2, 2) + 0.3) + 0.7
     figure = Figure(figsize=size, layout="constrained")
-    above, below = figure.subfigures(2, height_ratios=[size[1] - 0.7, 0.7])
+    parts = figure.add_gridspec(2, height_ratios=[size[1] - 0.7, 0.7])
+    above, below = figure.add_subfigure(parts[0]), figure.add_subfigure(parts[1])
     drawn = {}
     for row, tiles in enumerate(rows):
         for column, tile in enumerate(tiles):

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from lumipiv._version import __version__
-from lumipiv.cli import check_gpu, jobs, measure, plot, serve, simulate, stream, synthesize, train
+from lumipiv.cli import check_gpu, jobs, measure, models, plot, serve, simulate, stats, stream, synthesize, train
 from lumipiv.cli.report import show_error
 from lumipiv.errors import LumipivError
 
@@ -22,6 +22,7 @@ app = App(
     suppress_keyboard_interrupt=False,
 )
 app.command(measure.measure)
+app.command(stats.stats)
 app.command(plot.plot)
 app.command(simulate.simulate)
 app.command(synthesize.synthesize)
@@ -29,6 +30,7 @@ app.command(train.train)
 app.command(serve.serve)
 app.command(stream.stream)
 app.command(jobs.app)
+app.command(models.app)
 app.command(check_gpu.check_gpu)
 
 
