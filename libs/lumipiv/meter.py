@@ -8,7 +8,7 @@ import numpy as np
 from lumipiv.learning.model import read_model
 from lumipiv.options import Options
 from lumipiv.planar.exposure import is_blank
-from lumipiv.planar.field import Status
+from lumipiv.planar.field import Fields, Status
 from lumipiv.results import Field, Grid, failed_field
 
 GPU_BATCH_PIXELS = 16_000_000
@@ -43,10 +43,21 @@ class Meter:
         fields = estimate(frames, self._settings, background=background, device=self.device, **regions)
         readings = []
         for index, pair in enumerate(frames):
+            failure = self._judge(fields.status[index], pair)
+            if self._model and not failure:
+                self._fill(fields, index)
             field = self._grid.convert(fields, index)
-            failure = self._judge(field["status"], pair)
             readings.append(Reading(failed_field(field["status"] == Status.MASKED) if failure else field, failure))
         return readings
+
+    def _fill(self, fields: Fields, index: int) -> None:
+        from lumipiv.learning.filling import fill
+        from lumipiv.rig_prior import rig_prior
+
+        box = tuple(range(span.start, span.stop) for span in self._box)
+        if placed := rig_prior(self._model, self._settings, self._image, box):
+            placed.check(fields.status[index])
+        fill(fields, index, self._model, placed.prior if placed else None, self.device)
 
     def _judge(self, status: np.ndarray, frames: np.ndarray) -> str:
         """Why the pair has failed, or nothing if it has not."""
