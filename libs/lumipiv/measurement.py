@@ -11,6 +11,7 @@ from lumipiv.io.parts import Parts
 from lumipiv.job import Job
 from lumipiv.options import Options, check_options, described
 from lumipiv.series import Progress, measure_in_memory, measure_to_file
+from lumipiv.wire.reach import connected
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -45,6 +46,7 @@ def measure(
         Called after each pair with the number done and the number in all.
     server
         HOST:PORT, or a `Client`, to measure there. The frames are sent from here, and the result is the same.
+        `model` may then also be NAME or NAME@N, in the server's store.
     {options}
 
     Returns
@@ -65,14 +67,10 @@ def measure(
     >>> series = lumipiv.measure("run1/*.tif", mask="wall.png", output="run1.nc")  # doctest: +SKIP
     """
     checked = check_options(options)
-    if isinstance(server, str):
-        from lumipiv.wire.connection import Connection
-
-        with Connection(server) as client:
-            return measure(source, output=output, overwrite=overwrite, progress=progress, server=client, **options)
-    if output is None:
-        return measure_in_memory(_job(source, checked, server), progress)
-    summary = measure_into(source, checked, output, overwrite=overwrite, progress=progress, client=server)
+    with connected(server) as client:
+        if output is None:
+            return measure_in_memory(_job(source, checked, client), progress)
+        summary = measure_into(source, checked, output, overwrite=overwrite, progress=progress, client=client)
     return open_result(summary["output"])
 
 

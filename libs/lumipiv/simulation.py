@@ -19,6 +19,7 @@ from lumipiv.rig import read_rig
 from lumipiv.series import Progress
 from lumipiv.simulation_options import SimulationOptions
 from lumipiv.simulation_run import Run
+from lumipiv.wire.reach import connected
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -64,14 +65,13 @@ def simulate(
     checked = check_as(SimulationOptions, options)
     with ExitStack() as stack:
         target = output or Path(stack.enter_context(tempfile.TemporaryDirectory()), "flow.nc")
-        if server is None:
+        if (client := stack.enter_context(connected(server))) is None:
             simulate_into(rig, checked, target, overwrite=overwrite, progress=progress)
         else:
-            from lumipiv.wire.connection import Connection
             from lumipiv.wire.jobs import Jobs
 
             check_output(target, SUFFIXES, overwrite=overwrite)
-            jobs = Jobs(stack.enter_context(Connection(server)) if isinstance(server, str) else server)
+            jobs = Jobs(client)
             jobs.fetch(jobs.simulate([rig], **options)[0], target, overwrite=overwrite, progress=progress)
         return open_result(target) if output else stack.enter_context(open_result(target)).load()
 

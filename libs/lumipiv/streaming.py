@@ -87,6 +87,8 @@ def answers(
     given = {option: value for option, value in options.items() if value is not None}
     check_options(options)
     client.check()  # before a camera is waited for
+    if "model" in given:
+        given["model"] = client.models.resolved(given["model"])
     stop, was_failing, frames = threading.Event(), False, None
     try:
         feed = open_feed(source, given, stop, live=live, watch=watch, idle=idle, speed=speed, loop=loop)

@@ -4,7 +4,6 @@ import dataclasses
 import math
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -29,6 +28,7 @@ from lumipiv.results import Grid
 from lumipiv.scenes import filled, scene_for
 from lumipiv.series import Progress
 from lumipiv.synthesis_options import EXACT_FLOWS, LAST_INDEX, LONGEST_STEP, SynthesisOptions, angle_of
+from lumipiv.wire.reach import connected
 from lumipiv.wording import printable
 
 if TYPE_CHECKING:
@@ -89,11 +89,7 @@ def synthesize(
     >>> error = lumipiv.measure(truth.frames.values).u - truth.u  # doctest: +SKIP
     """
     studio = Studio(flow, check_as(SynthesisOptions, options), rig=rig, like=like)
-    with ExitStack() as stack:
-        if isinstance(server, str):
-            from lumipiv.wire.connection import Connection
-
-            server = stack.enter_context(Connection(server))
+    with connected(server) as server:
         if output is not None:
             summary = synthesize_into(
                 studio, start, count, output, overwrite=overwrite, progress=progress, client=server

@@ -1,6 +1,7 @@
 """A model for a rig, from simulation to report: the public `train`."""
 
 import hashlib
+import io
 import logging
 import os
 import time
@@ -16,19 +17,24 @@ from lumipiv._version import __version__
 from lumipiv.analysis.model_report import model_report
 from lumipiv.courses.cache import CachedFlows, Stages, key_of
 from lumipiv.courses.course import Course, course_for
+from lumipiv.errors import LumipivError
 from lumipiv.io.like import read_like
 from lumipiv.io.output import check_output, drafting, writing
 from lumipiv.io.parts import Parts
 from lumipiv.io.sources import absolute, is_path
 from lumipiv.kernels.devices import choose_device
 from lumipiv.learning.loop import Checkpoint
-from lumipiv.learning.model import Model
+from lumipiv.learning.model import Model, model_from
 from lumipiv.options import check_as, described
 from lumipiv.rig import read_rig
 from lumipiv.training_options import TrainingOptions
+from lumipiv.wire.reach import connected
 
 if TYPE_CHECKING:
     from lumipiv.wire.connection import Connection
+    from lumipiv.wire.jobs import Jobs
+
+log = logging.getLogger(__name__)
 
 CACHE = "lumipiv-cache"
 
@@ -42,6 +48,8 @@ def train(
     overwrite: bool = False,
     progress: Callable[[int, int, str], None] | None = None,
     server: "str | Connection | None" = None,
+    name: str | None = None,
+    workers: int | None = None,
     **options: Any,
 ) -> dict[str, Any]:
     """Simulates a rig, films the flow, trains a model on it, and writes the model and a report beside it.
@@ -61,7 +69,11 @@ def train(
     progress
         Called with how many are done, how many there are, and of what.
     server
-        HOST:PORT, or a `Client`, to train there as a job.
+        HOST:PORT, or a `Client`, to train there as a job, which goes on without this call. The same call picks it up.
+    name
+        With a server: the name in its store, of which the model becomes the next version. By default the rig's file's.
+    workers
+        With a server: how many share each batch. By default one for each GPU, or else one.
     {options}
 
     Returns
@@ -76,10 +88,12 @@ def train(
     """
 
     def stages(unit: str) -> Any:
-        return progress and (lambda done, total: progress(done, total, unit))
+        return None if progress is None else lambda done, total: progress(done, total, unit)
 
     checked = check_as(TrainingOptions, options)
-    return train_into(rig, checked, output, like=like, cache=cache, overwrite=overwrite, stages=stages)
+    given: dict[str, Any] = {"like": like, "cache": cache, "name": name, "workers": workers}
+    with connected(server) as client:
+        return train_into(rig, checked, output, overwrite=overwrite, stages=stages, client=client, **given)
 
 
 if train.__doc__:
@@ -87,17 +101,49 @@ if train.__doc__:
 
 
 def train_into(
-    rig: Any, options: TrainingOptions, output: Any, *, like: Any, cache: Any, overwrite: bool, stages: Stages
+    rig: Any,
+    options: TrainingOptions,
+    output: Any,
+    *,
+    like: Any,
+    cache: Any,
+    overwrite: bool,
+    stages: Stages,
+    client: "Connection | None" = None,
+    name: str | None = None,
+    workers: int | None = None,
 ) -> dict[str, Any]:
     """Writes the model and its report, and returns a summary."""
-    started, device, rig = time.perf_counter(), choose_device(options.device), read_rig(rig)
+    if client is None and (name, workers) != (None, None):
+        raise LumipivError("name and workers are for training on a server. Give server too, or leave them out")
+    if client and cache:
+        raise LumipivError("cache is for training here. A server keeps its own simulations and checkpoints")
+    started, source, rig = time.perf_counter(), rig, read_rig(rig)
     paths = check_outputs(output, overwrite=overwrite, inputs=[*rig.files, *map(absolute, filter(is_path, [like]))])
     folder = absolute(cache) if cache else paths[0].with_name(CACHE)
     course = course_for(rig, options, None if like is None else read_like(like), flows := CachedFlows(folder))
+    if client:
+        from lumipiv.wire.inference import set_options
+        from lumipiv.wire.jobs import Jobs
+
+        job = Jobs(client).train(source, name=name, workers=workers, like=course.like, **set_options(options))
+        log.info("it is job %s, and goes on without you. To stop it: lumipiv jobs cancel %s", job.id, job.id)
+        return fetch_model(Jobs(client), job.id, paths, overwrite=overwrite, stages=stages)
+    device = choose_device(options.device)
     flows.simulate(course.runs(), stages)
     model = course.finish(trained(course, folder, device, stages), device)
     summary = write_model(model, paths, overwrite=overwrite)
     return summary | {"cache": str(folder), "device": device, "seconds": round(time.perf_counter() - started)}
+
+
+def fetch_model(jobs: "Jobs", job: str, paths: tuple[Path, Path], *, overwrite: bool, stages: Stages) -> dict[str, Any]:
+    """Waits for a training on a server, writes its model and a report here, and returns a summary."""
+    ended, content = jobs.follow(job, stages), io.BytesIO()
+    jobs.download(ended, content)
+    summary = {"id": ended.id, **ended.summary}
+    for notice in summary.pop("notices"):
+        log.warning("%s", notice)
+    return summary | write_model(model_from(content.getvalue(), summary["model"]), paths, overwrite=overwrite)
 
 
 def trained(course: Course, folder: Path, device: str, stages: Stages) -> Checkpoint:
@@ -109,7 +155,7 @@ def trained(course: Course, folder: Path, device: str, stages: Stages) -> Checkp
         kept = parts.load("checkpoint")
         resume = Checkpoint.from_bytes(kept["bytes"].tobytes()) if kept else None
         if resume:
-            logging.getLogger(__name__).info("%d steps are trained already, in %s", resume.step, parts.folder)
+            log.info("%d steps are trained already, in %s", resume.step, parts.folder)
         return course.train(device, resume, partial(_keep, parts, progress, course.schedule.steps))
 
 

@@ -14,6 +14,7 @@ from lumipiv_services.gateway.server import DRAIN_SECONDS, Gateway
 from lumipiv_services.inference import Inference
 from lumipiv_services.jobs.keeper import Keeper
 from lumipiv_services.synthesis import Synthesis
+from lumipiv_services.training.crew import Crew
 
 MOST_REPLICAS_A_NODE = 4  # by default. Each holds about 400 MB, so larger machines get more threads
 MANY = 1000  # calls at once, where they are quick
@@ -50,7 +51,7 @@ class Size(NamedTuple):
 def build(config: Config) -> serve.Application:
     """The gateway and the jobs stay on this node, which has the address, the roots and any local storage."""
     here = {"num_cpus": 0, "label_selector": {"ray.io/node-id": ray.get_runtime_context().get_node_id()}}
-    sizes = {name: _sized(name, config) for name in SERVICES if name in config.services}
+    sizes: dict[str, Size] = {name: _sized(name, config) for name in SERVICES if name in config.services}
     # On a machine of our own the services take turns with it, so Ray must have room for all at once.
     share = 1 if config.ray else 1 / max(len(sizes), 1)
     services = {name: _deployment(name, config, size, share) for name, size in sizes.items()}
@@ -58,7 +59,7 @@ def build(config: Config) -> serve.Application:
     if "jobs" in config.services:
         keeper = serve.deployment(Keeper, name="jobs", ray_actor_options=here, max_ongoing_requests=MANY, **_USUAL)
         running = config.jobs.running or max(2, sizes["flow"].most if "flow" in sizes else 0)
-        services["jobs"] = keeper.bind(config, dict(services), here, running)
+        services["jobs"] = keeper.bind(config, dict(services), here, running, _crew(config, sizes))
     gateway = serve.deployment(
         Gateway, name="gateway", ray_actor_options=here, graceful_shutdown_timeout_s=DRAIN_SECONDS + 5, **_USUAL
     )
@@ -89,12 +90,28 @@ def _rounded_down(amount: float) -> float:
     return math.floor(amount * 1000 + 1e-6) / 1000
 
 
+def _smallest_node() -> float:
+    return min((cpus for node in ray.nodes() if (cpus := node["Resources"].get("CPU"))), default=1)
+
+
+def _has_gpu(config: Config) -> bool:
+    """On a machine of our own, we can tell whether the cuda extra is there."""
+    return bool(ray.cluster_resources().get("GPU") and (config.ray or gpu_count()))
+
+
+def _crew(config: Config, sizes: dict[str, Size]) -> Crew:
+    given, is_ours = config.training, config.ray is None
+    gpus = int(_has_gpu(config)) if given.gpus is None else given.gpus
+    cpus = given.cpus or (1 if gpus or is_ours else math.ceil(_smallest_node() / MOST_REPLICAS_A_NODE))
+    running = {name: max(size.fewest, name == "synthesis") for name, size in sizes.items()}
+    beside = [(size.cpus, size.gpus) for name, size in sizes.items() for _ in range(running[name])]
+    return Crew(cpus, gpus, given.max_workers, is_ours, [] if is_ours else beside)
+
+
 def _sized(name: str, config: Config) -> Size:
     given: Replicas = getattr(config, name)
-    cluster, is_ours = ray.cluster_resources(), config.ray is None
-    smallest_node = min((cpus for node in ray.nodes() if (cpus := node["Resources"].get("CPU"))), default=1)
-    has_gpu = cluster.get("GPU") and (not is_ours or gpu_count())  # here, we can tell whether the cuda extra is there
-    gpus = (0.5 if has_gpu else 0) if given.gpus is None else given.gpus
+    cluster, is_ours, smallest_node = ray.cluster_resources(), config.ray is None, _smallest_node()
+    gpus = (0.5 if _has_gpu(config) else 0) if given.gpus is None else given.gpus
     cpus = given.cpus or (1 if gpus else math.ceil(smallest_node / MOST_REPLICAS_A_NODE))
     room = int(min(cluster.get("CPU", 0) / cpus, cluster.get("GPU", 0) / gpus if gpus else math.inf) + 1e-9)
     most = given.max_replicas or max(room, given.min_replicas or 1, 1)

@@ -24,7 +24,7 @@ QUIET = {
     "RAY_ENABLE_AUTO_CONNECT": "0",  # or a call after its end would start another Ray, with its own defaults
     "RAY_COLOR_PREFIX": "0",
 }
-ON_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "GLOO_SOCKET_IFNAME": "lo"}
+ON_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
 IN_WORKERS = {
     "PYTHONWARNINGS": "ignore",  # Ray warns of its own deprecated calls
     "RAY_SERVE_QUEUE_LENGTH_RESPONSE_DEADLINE_S": "1",  # or a busy machine is reported as a slow network

@@ -15,7 +15,7 @@ from lumipiv.options import first_fault
 from lumipiv.wire.connection import DEFAULT_PORT, is_loopback, read_token
 from lumipiv.wording import suggestion
 
-ServiceName = Literal["inference", "flow", "synthesis", "jobs"]
+ServiceName = Literal["inference", "flow", "synthesis", "training", "jobs"]
 _PATHS = "storage", "token_file", "cert", "key"
 
 
@@ -48,6 +48,15 @@ class Replicas(_Table):
         return self
 
 
+class Workers(_Table):
+    """What each of a training's workers is given, and how many there may be."""
+
+    cpus: float | None = Field(default=None, gt=0)
+    gpus: int | None = Field(default=None, ge=0, le=1)
+    max_workers: int | None = Field(default=None, ge=1)
+    running: int = Field(default=1, ge=1)  # trainings at once
+
+
 class JobLimits(_Table):
     running: int | None = Field(default=None, ge=1)
 
@@ -66,6 +75,7 @@ class Config(_Table):
     inference: Replicas = Replicas()
     flow: Replicas = Replicas()
     synthesis: Replicas = Replicas()
+    training: Workers = Workers()
     jobs: JobLimits = JobLimits()
 
     @field_validator("services", mode="before")
@@ -76,6 +86,7 @@ class Config(_Table):
         for name in names:
             if name not in get_args(ServiceName):
                 raise LumipivError(f"there is no service {name!r}. {suggestion(str(name), get_args(ServiceName))}")
+        names += ["flow", "synthesis"] * ("training" in names)
         return tuple(dict.fromkeys([*names, *["jobs"] * ("flow" in names)]))  # a simulation is a job
 
     @field_validator("roots")

@@ -13,18 +13,23 @@ from lumipiv.meter import Meter
 from lumipiv.options import check_options
 from lumipiv.results import measured_share
 from lumipiv.shots import Shot
-from lumipiv.v1.replica_pb2 import MeasureBatchRequest, MeasureBatchResponse
+from lumipiv.v1 import inference_pb2
+from lumipiv.v1.replica_pb2 import LoadModelRequest, LoadModelResponse, MeasureBatchRequest, MeasureBatchResponse
 from lumipiv.v1.replica_pb2_grpc import add_ReplicaServiceServicer_to_server
 from lumipiv.wire.inference import EXCLUSIONS, Row, Setup, decode_shots, encode_rows
+from lumipiv.wire.models import BY_DIGEST
 from lumipiv_services.replica import Replica
+from lumipiv_services.shelf import Shelf, weight_of
+from lumipiv_services.worker import status_of
 
-SETUP_BYTES = 2**30  # of masks and backgrounds remembered: more than the largest message can hold
+SETUP_BYTES = 2**30  # of masks, backgrounds and models remembered: more than the largest message can hold
 RESPONSE_BYTES = 3 * 2**20  # within the default limit of any gRPC client, unless one field is larger
 
 
 class Inference(Replica):
     async def __init__(self, cpus: float, threads: int, storage: str) -> None:  # type: ignore[misc]
         super().__init__(cpus, threads, SETUP_BYTES, _setup_bytes)
+        self._shelf = Shelf()
         self._pairs = metrics.Counter("lumipiv_replica_pairs", "Pairs measured, by outcome.", ("outcome",))
         self._busy = metrics.Counter("lumipiv_replica_busy_seconds", "Time spent measuring.")
         self._shares = metrics.Counter("lumipiv_replica_measured_share", "Sum of the shares of vectors measured.")
@@ -32,9 +37,24 @@ class Inference(Replica):
         await self.listen(add_ReplicaServiceServicer_to_server)
 
     async def MeasureBatch(self, request: MeasureBatchRequest, context: Any) -> MeasureBatchResponse:
-        measured = await self.answer(request, context, Setup.read, _measure)
+        measured = await self.answer(request, context, self._setup, _measure)
         asyncio.get_running_loop().call_soon(self._count, measured)  # once the answer is on its way
         return measured
+
+    async def LoadModel(self, request: LoadModelRequest, context: Any) -> LoadModelResponse:
+        try:
+            if request.content:
+                await self._shelf.put(request.sha256, request.content)
+            else:
+                self._shelf.get(request.sha256)
+            return LoadModelResponse()
+        except Exception as error:
+            code, details = status_of(error)
+        return await context.abort(code, details)
+
+    def _setup(self, told: inference_pb2.Setup) -> Setup:
+        sha256 = told.options.model.removeprefix(BY_DIGEST)
+        return Setup.read(told, self._shelf.get(sha256) if sha256 else None)
 
     def _count(self, measured: MeasureBatchResponse) -> None:
         self._busy.inc(measured.seconds)
@@ -46,7 +66,8 @@ class Inference(Replica):
 
 
 def _setup_bytes(setup: Setup) -> int:
-    return 2**18 + sum(image.nbytes for image in setup.images.values())
+    model = setup.options.model
+    return 2**18 + sum(image.nbytes for image in setup.images.values()) + (weight_of(model) if model else 0)
 
 
 def _measure(setup: Setup, request: MeasureBatchRequest) -> MeasureBatchResponse:

@@ -13,7 +13,7 @@ from lumipiv.v1.replica_pb2 import StudioSetup, SynthesizeBatchRequest, Synthesi
 from lumipiv.v1.replica_pb2_grpc import add_SynthesisReplicaServiceServicer_to_server
 from lumipiv.wire import arrow
 from lumipiv.wire.inference import MOST_MESSAGE_BYTES, given_options, grid_message
-from lumipiv.wire.rigs import rig_from_json
+from lumipiv.wire.rigs import like_in, rig_from_json
 from lumipiv.wire.status import Code, Refusal
 from lumipiv.wording import suggestion
 from lumipiv_services.replica import Replica
@@ -22,12 +22,12 @@ from lumipiv_services.storage import Storage
 if TYPE_CHECKING:
     from lumipiv.synthesis import Studio
 
-STUDIOS_KEPT = 8
+STUDIO_BYTES = 2**30  # of those remembered. A training has one for each of its cameras
 
 
 class Synthesis(Replica):
     async def __init__(self, cpus: float, threads: int, storage: str) -> None:  # type: ignore[misc]
-        super().__init__(cpus, threads, STUDIOS_KEPT, lambda _: 1)
+        super().__init__(cpus, threads, STUDIO_BYTES, _studio_bytes)
         self._storage = storage
         self._samples = metrics.Counter("lumipiv_synthesis_samples", "Samples made.")
         await self.listen(add_SynthesisReplicaServiceServicer_to_server)
@@ -43,7 +43,7 @@ class Synthesis(Replica):
         setup = told.setup
         options = check_as(SynthesisOptions, given_options(setup.options))
         rig = rig_from_json(setup.rig_json) if setup.rig_json else None
-        like = arrow.decode(setup.like.arrow_ipc, ["pixels"])["pixels"][0] if setup.HasField("like") else None
+        like = like_in(setup)
         if not told.stored:
             if setup.exact not in EXACT_FLOWS:  # anything else would be taken for a path
                 raise LumipivError(f"there is no exact flow {setup.exact[:40]!r}. {suggestion('', EXACT_FLOWS)}")
@@ -54,6 +54,11 @@ class Synthesis(Replica):
         if "rig" in flow.attrs:
             rig_from_json(str(flow.attrs["rig"]))  # it too may name no file
         return Studio(flow, options, rig=rig, like=like)
+
+
+def _studio_bytes(studio: "Studio") -> int:
+    """Roughly: its open file, its lighting, and any frame that it matches."""
+    return min(2**23 + 16 * studio.mask.size, STUDIO_BYTES)
 
 
 def _film(studio: "Studio", request: SynthesizeBatchRequest) -> SynthesizeBatchResponse:

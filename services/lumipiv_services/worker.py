@@ -17,12 +17,12 @@ MOST_DEATHS = 3  # of workers on the same work, before it is taken to be the cau
 LONGEST_DETAILS = 600  # characters: clients refuse 8 KB of trailers
 
 
-def settle_in(cpus: float = 1, threads: int = 1) -> None:
-    """Call before numba or torch is imported."""
+def settle_in(cpus: float = 1, threads: int = 1, *, gpus_unreserved: bool = False) -> None:
+    """Call before numba or torch is imported. It sees no GPU that Ray did not give it, unless `gpus_unreserved`."""
     # Each replica would bind every interface, for a transport that we do not use and that unpickles what it gets.
     replica.add_port_to_grpc_server = lambda server, address: 0
     os.environ.update(NUMBA_NUM_THREADS=str(threads), OMP_NUM_THREADS=str(math.ceil(cpus)))  # numba ignores Ray's
-    if not ray.get_gpu_ids():
+    if not (ray.get_gpu_ids() or gpus_unreserved):
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 

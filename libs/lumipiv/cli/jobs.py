@@ -11,14 +11,14 @@ from cyclopts import App, Parameter
 from lumipiv.cli.flags import with_options
 from lumipiv.cli.report import JsonFlag, Report
 from lumipiv.cli.server import USUAL, Where
-from lumipiv.cli.summaries import measured, simulated
+from lumipiv.cli.summaries import measured, simulated, trained
 from lumipiv.wording import one_line
 
 if TYPE_CHECKING:
     from lumipiv.wire.jobs import JobRecord, Jobs
 
 app = App(name="jobs", help="Long work on a server: submit, watch, list, cancel, fetch and delete.")
-_UNITS, _IN_WORDS = {"measure": "pairs", "simulate": "D/U"}, {"measure": measured, "simulate": simulated}
+_IN_WORDS = {"measure": measured, "simulate": simulated}
 JobId = Annotated[str, Parameter(name="ID", help="The job's id, or enough of its start to tell it from the rest.")]
 OverwriteFlag = Annotated[bool, Parameter(help="Replace the output.")]
 
@@ -69,7 +69,7 @@ def list_jobs(*, at: Where = USUAL, as_json: JsonFlag = False) -> None:
 def watch(job: JobId, /, *, at: Where = USUAL, as_json: JsonFlag = False) -> None:
     """Show a job's progress until it ends. It fails unless the job succeeds."""
     with Report(as_json=as_json) as report, at.connect() as client:
-        ended = client.jobs.wait(job, report.counting(_UNITS[client.jobs.get(job).kind]))
+        ended = client.jobs.follow(job, report.counting)
         report.conclude(asdict(ended), _line(ended))
 
 
@@ -78,14 +78,22 @@ def fetch(
     job: JobId,
     /,
     *,
-    output: Annotated[str | None, Parameter(alias="-o", help="The file to write. Default: the id with .nc.")] = None,
+    output: Annotated[str | None, Parameter(alias="-o", help="The file to write. Default: ID.nc or ID.model.")] = None,
     overwrite: OverwriteFlag = False,
     at: Where = USUAL,
     as_json: JsonFlag = False,
 ) -> None:
-    """Download a job's result, once it has one."""
+    """Download a job's result, once it has one. A model gets its report beside it."""
     with Report(as_json=as_json) as report, at.connect() as client:
-        _fetch(client.jobs, job, output or f"{client.jobs.get(job).id}.nc", overwrite, report)
+        found = client.jobs.get(job)
+        if found.kind != "train":
+            _fetch(client.jobs, found.id, output or f"{found.id}.nc", overwrite, report)
+            return
+        from lumipiv.training import check_outputs, fetch_model
+
+        paths = check_outputs(output or f"{found.id}.model", overwrite=overwrite, inputs=[])
+        summary = fetch_model(client.jobs, found.id, paths, overwrite=overwrite, stages=report.counting)
+        report.conclude(summary, trained(summary))
 
 
 @app.command
@@ -107,8 +115,12 @@ def delete(job: JobId, /, *, at: Where = USUAL, as_json: JsonFlag = False) -> No
 
 def fetched(jobs: "Jobs", job: str, output: str, overwrite: bool, report: Report) -> dict[str, Any]:
     """Waits for the result, downloads it, and returns the summary."""
-    path = jobs.fetch(job, output, overwrite=overwrite, progress=report.counting(_UNITS[jobs.get(job).kind]))
-    ended = jobs.get(job)
+    from lumipiv.io.netcdf import SUFFIXES
+    from lumipiv.io.output import check_output
+
+    check_output(output, SUFFIXES, overwrite=overwrite)
+    ended = jobs.follow(job, report.counting)
+    path = jobs.fetch(ended, output, overwrite=overwrite)
     summary = {"id": ended.id, "kind": ended.kind, **ended.summary, "output": str(path)}
     for notice in summary.pop("notices", []):
         logging.getLogger("lumipiv").warning("%s", notice)
@@ -122,6 +134,6 @@ def _fetch(jobs: "Jobs", job: str, output: str, overwrite: bool, report: Report)
 
 def _line(job: "JobRecord") -> str:
     submitted = time.strftime("%Y-%m-%d %H:%M", time.localtime(job.submitted))
-    progress = f"{job.done}/{job.total}" if job.total else ""
+    progress = f"{job.done}/{job.total} {job.unit}" if job.total else ""
     about = one_line(f"{job.name}: {job.error}" if job.error else job.name)
-    return f"{job.id}  {submitted}  {job.kind}  {job.state:9}  {progress:>11}  {about}"
+    return f"{job.id}  {submitted}  {job.kind:8}  {job.state:9}  {progress:>17}  {about}"

@@ -31,4 +31,5 @@ def trained(summary: dict[str, Any]) -> str:
         f"  {predictor}: {', '.join(f'{measure} {share:.1%}' for measure, share in errors.items())}"
         for predictor, errors in summary["errors"].items()
     ]
+    lines += [f"It is {summary['model']} in the server's store."] if "model" in summary else []
     return "\n".join([*lines, f"The pictures are in {summary['report']}"])

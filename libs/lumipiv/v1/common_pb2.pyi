@@ -61,3 +61,31 @@ class SimulationOptions(_message.Message):
     resolution: int
     seed: int
     def __init__(self, snapshots: _Optional[int] = ..., interval: _Optional[float] = ..., settle: _Optional[float] = ..., planes: _Optional[int] = ..., dimensions: _Optional[int] = ..., resolution: _Optional[int] = ..., seed: _Optional[int] = ...) -> None: ...
+
+class TrainingOptions(_message.Message):
+    __slots__ = ("kind", "recipe", "steps", "batch", "patience", "precision", "snapshots", "dimensions", "settle", "seed", "shadow", "distinct")
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    RECIPE_FIELD_NUMBER: _ClassVar[int]
+    STEPS_FIELD_NUMBER: _ClassVar[int]
+    BATCH_FIELD_NUMBER: _ClassVar[int]
+    PATIENCE_FIELD_NUMBER: _ClassVar[int]
+    PRECISION_FIELD_NUMBER: _ClassVar[int]
+    SNAPSHOTS_FIELD_NUMBER: _ClassVar[int]
+    DIMENSIONS_FIELD_NUMBER: _ClassVar[int]
+    SETTLE_FIELD_NUMBER: _ClassVar[int]
+    SEED_FIELD_NUMBER: _ClassVar[int]
+    SHADOW_FIELD_NUMBER: _ClassVar[int]
+    DISTINCT_FIELD_NUMBER: _ClassVar[int]
+    kind: str
+    recipe: str
+    steps: int
+    batch: int
+    patience: int
+    precision: str
+    snapshots: int
+    dimensions: int
+    settle: float
+    seed: int
+    shadow: str
+    distinct: int
+    def __init__(self, kind: _Optional[str] = ..., recipe: _Optional[str] = ..., steps: _Optional[int] = ..., batch: _Optional[int] = ..., patience: _Optional[int] = ..., precision: _Optional[str] = ..., snapshots: _Optional[int] = ..., dimensions: _Optional[int] = ..., settle: _Optional[float] = ..., seed: _Optional[int] = ..., shadow: _Optional[str] = ..., distinct: _Optional[int] = ...) -> None: ...

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from lumipiv.v1 import common_pb2 as lumipiv_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1alumipiv/v1/inference.proto\x12\nlumipiv.v1\x1a\x17lumipiv/v1/common.proto\"u\n\x05Setup\x12+\n\x07options\x18\x01 \x01(\x0b\x32\x1a.lumipiv.v1.MeasureOptions\x12#\n\x06images\x18\x02 \x01(\x0b\x32\x13.lumipiv.v1.Tensors\x12\x0c\n\x04live\x18\x03 \x01(\x08\x12\x0c\n\x04name\x18\x04 \x01(\t\"E\n\x04Grid\x12\t\n\x01x\x18\x01 \x03(\x01\x12\t\n\x01y\x18\x02 \x03(\x01\x12\x13\n\x0blength_unit\x18\x03 \x01(\t\x12\x12\n\nspeed_unit\x18\x04 \x01(\t\"W\n\x0eMeasureRequest\x12 \n\x05setup\x18\x01 \x01(\x0b\x32\x11.lumipiv.v1.Setup\x12#\n\x06\x66rames\x18\x02 \x01(\x0b\x32\x13.lumipiv.v1.Tensors\"h\n\x0fMeasureResponse\x12\x1e\n\x04grid\x18\x01 \x01(\x0b\x32\x10.lumipiv.v1.Grid\x12#\n\x06\x66ields\x18\x02 \x01(\x0b\x32\x13.lumipiv.v1.Tensors\x12\x10\n\x08unpaired\x18\x03 \x03(\x04\"V\n\rStreamRequest\x12 \n\x05setup\x18\x01 \x01(\x0b\x32\x11.lumipiv.v1.Setup\x12#\n\x06\x66rames\x18\x02 \x01(\x0b\x32\x13.lumipiv.v1.Tensors\"x\n\x0eStreamResponse\x12\x1e\n\x04grid\x18\x01 \x01(\x0b\x32\x10.lumipiv.v1.Grid\x12#\n\x06\x66ields\x18\x02 \x01(\x0b\x32\x13.lumipiv.v1.Tensors\x12\x0f\n\x07skipped\x18\x03 \x03(\x04\x12\x10\n\x08unpaired\x18\x04 \x03(\x04\x32\x9b\x01\n\x10InferenceService\x12\x42\n\x07Measure\x12\x1a.lumipiv.v1.MeasureRequest\x1a\x1b.lumipiv.v1.MeasureResponse\x12\x43\n\x06Stream\x12\x19.lumipiv.v1.StreamRequest\x1a\x1a.lumipiv.v1.StreamResponse(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1alumipiv/v1/inference.proto\x12\nlumipiv.v1\x1a\x17lumipiv/v1/common.proto\"u\n\x05Setup\x12+\n\x07options\x18\x01 \x01(\x0b\x32\x1a.lumipiv.v1.MeasureOptions\x12#\n\x06images\x18\x02 \x01(\x0b\x32\x13.lumipiv.v1.Tensors\x12\x0c\n\x04live\x18\x03 \x01(\x08\x12\x0c\n\x04name\x18\x04 \x01(\t\"E\n\x04Grid\x12\t\n\x01x\x18\x01 \x03(\x01\x12\t\n\x01y\x18\x02 \x03(\x01\x12\x13\n\x0blength_unit\x18\x03 \x01(\t\x12\x12\n\nspeed_unit\x18\x04 \x01(\t\"W\n\x0eMeasureRequest\x12 \n\x05setup\x18\x01 \x01(\x0b\x32\x11.lumipiv.v1.Setup\x12#\n\x06\x66rames\x18\x02 \x01(\x0b\x32\x13.lumipiv.v1.Tensors\"\x8d\x01\n\x0fMeasureResponse\x12\x1e\n\x04grid\x18\x01 \x01(\x0b\x32\x10.lumipiv.v1.Grid\x12#\n\x06\x66ields\x18\x02 \x01(\x0b\x32\x13.lumipiv.v1.Tensors\x12\x10\n\x08unpaired\x18\x03 \x03(\x04\x12\r\n\x05model\x18\x04 \x01(\t\x12\x14\n\x0cmodel_sha256\x18\x05 \x01(\t\"V\n\rStreamRequest\x12 \n\x05setup\x18\x01 \x01(\x0b\x32\x11.lumipiv.v1.Setup\x12#\n\x06\x66rames\x18\x02 \x01(\x0b\x32\x13.lumipiv.v1.Tensors\"\x9d\x01\n\x0eStreamResponse\x12\x1e\n\x04grid\x18\x01 \x01(\x0b\x32\x10.lumipiv.v1.Grid\x12#\n\x06\x66ields\x18\x02 \x01(\x0b\x32\x13.lumipiv.v1.Tensors\x12\x0f\n\x07skipped\x18\x03 \x03(\x04\x12\x10\n\x08unpaired\x18\x04 \x03(\x04\x12\r\n\x05model\x18\x05 \x01(\t\x12\x14\n\x0cmodel_sha256\x18\x06 \x01(\t2\x9b\x01\n\x10InferenceService\x12\x42\n\x07Measure\x12\x1a.lumipiv.v1.MeasureRequest\x1a\x1b.lumipiv.v1.MeasureResponse\x12\x43\n\x06Stream\x12\x19.lumipiv.v1.StreamRequest\x1a\x1a.lumipiv.v1.StreamResponse(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,12 +38,12 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_GRID']._serialized_end=255
   _globals['_MEASUREREQUEST']._serialized_start=257
   _globals['_MEASUREREQUEST']._serialized_end=344
-  _globals['_MEASURERESPONSE']._serialized_start=346
-  _globals['_MEASURERESPONSE']._serialized_end=450
-  _globals['_STREAMREQUEST']._serialized_start=452
-  _globals['_STREAMREQUEST']._serialized_end=538
-  _globals['_STREAMRESPONSE']._serialized_start=540
-  _globals['_STREAMRESPONSE']._serialized_end=660
-  _globals['_INFERENCESERVICE']._serialized_start=663
-  _globals['_INFERENCESERVICE']._serialized_end=818
+  _globals['_MEASURERESPONSE']._serialized_start=347
+  _globals['_MEASURERESPONSE']._serialized_end=488
+  _globals['_STREAMREQUEST']._serialized_start=490
+  _globals['_STREAMREQUEST']._serialized_end=576
+  _globals['_STREAMRESPONSE']._serialized_start=579
+  _globals['_STREAMRESPONSE']._serialized_end=736
+  _globals['_INFERENCESERVICE']._serialized_start=739
+  _globals['_INFERENCESERVICE']._serialized_end=894
 # @@protoc_insertion_point(module_scope)

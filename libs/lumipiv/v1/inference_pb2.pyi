@@ -40,14 +40,18 @@ class MeasureRequest(_message.Message):
     def __init__(self, setup: _Optional[_Union[Setup, _Mapping]] = ..., frames: _Optional[_Union[_common_pb2.Tensors, _Mapping]] = ...) -> None: ...
 
 class MeasureResponse(_message.Message):
-    __slots__ = ("grid", "fields", "unpaired")
+    __slots__ = ("grid", "fields", "unpaired", "model", "model_sha256")
     GRID_FIELD_NUMBER: _ClassVar[int]
     FIELDS_FIELD_NUMBER: _ClassVar[int]
     UNPAIRED_FIELD_NUMBER: _ClassVar[int]
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    MODEL_SHA256_FIELD_NUMBER: _ClassVar[int]
     grid: Grid
     fields: _common_pb2.Tensors
     unpaired: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, grid: _Optional[_Union[Grid, _Mapping]] = ..., fields: _Optional[_Union[_common_pb2.Tensors, _Mapping]] = ..., unpaired: _Optional[_Iterable[int]] = ...) -> None: ...
+    model: str
+    model_sha256: str
+    def __init__(self, grid: _Optional[_Union[Grid, _Mapping]] = ..., fields: _Optional[_Union[_common_pb2.Tensors, _Mapping]] = ..., unpaired: _Optional[_Iterable[int]] = ..., model: _Optional[str] = ..., model_sha256: _Optional[str] = ...) -> None: ...
 
 class StreamRequest(_message.Message):
     __slots__ = ("setup", "frames")
@@ -58,13 +62,17 @@ class StreamRequest(_message.Message):
     def __init__(self, setup: _Optional[_Union[Setup, _Mapping]] = ..., frames: _Optional[_Union[_common_pb2.Tensors, _Mapping]] = ...) -> None: ...
 
 class StreamResponse(_message.Message):
-    __slots__ = ("grid", "fields", "skipped", "unpaired")
+    __slots__ = ("grid", "fields", "skipped", "unpaired", "model", "model_sha256")
     GRID_FIELD_NUMBER: _ClassVar[int]
     FIELDS_FIELD_NUMBER: _ClassVar[int]
     SKIPPED_FIELD_NUMBER: _ClassVar[int]
     UNPAIRED_FIELD_NUMBER: _ClassVar[int]
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    MODEL_SHA256_FIELD_NUMBER: _ClassVar[int]
     grid: Grid
     fields: _common_pb2.Tensors
     skipped: _containers.RepeatedScalarFieldContainer[int]
     unpaired: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, grid: _Optional[_Union[Grid, _Mapping]] = ..., fields: _Optional[_Union[_common_pb2.Tensors, _Mapping]] = ..., skipped: _Optional[_Iterable[int]] = ..., unpaired: _Optional[_Iterable[int]] = ...) -> None: ...
+    model: str
+    model_sha256: str
+    def __init__(self, grid: _Optional[_Union[Grid, _Mapping]] = ..., fields: _Optional[_Union[_common_pb2.Tensors, _Mapping]] = ..., skipped: _Optional[_Iterable[int]] = ..., unpaired: _Optional[_Iterable[int]] = ..., model: _Optional[str] = ..., model_sha256: _Optional[str] = ...) -> None: ...

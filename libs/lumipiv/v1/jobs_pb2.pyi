@@ -27,7 +27,7 @@ JOB_STATE_FAILED: JobState
 JOB_STATE_CANCELLED: JobState
 
 class Job(_message.Message):
-    __slots__ = ("id", "kind", "name", "state", "done", "total", "error", "submitted", "ended", "summary_json")
+    __slots__ = ("id", "kind", "name", "state", "done", "total", "error", "submitted", "ended", "summary_json", "unit", "losses", "wanted_by")
     ID_FIELD_NUMBER: _ClassVar[int]
     KIND_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
@@ -38,6 +38,9 @@ class Job(_message.Message):
     SUBMITTED_FIELD_NUMBER: _ClassVar[int]
     ENDED_FIELD_NUMBER: _ClassVar[int]
     SUMMARY_JSON_FIELD_NUMBER: _ClassVar[int]
+    UNIT_FIELD_NUMBER: _ClassVar[int]
+    LOSSES_FIELD_NUMBER: _ClassVar[int]
+    WANTED_BY_FIELD_NUMBER: _ClassVar[int]
     id: str
     kind: str
     name: str
@@ -48,19 +51,34 @@ class Job(_message.Message):
     submitted: _timestamp_pb2.Timestamp
     ended: _timestamp_pb2.Timestamp
     summary_json: str
-    def __init__(self, id: _Optional[str] = ..., kind: _Optional[str] = ..., name: _Optional[str] = ..., state: _Optional[_Union[JobState, str]] = ..., done: _Optional[int] = ..., total: _Optional[int] = ..., error: _Optional[str] = ..., submitted: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., ended: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., summary_json: _Optional[str] = ...) -> None: ...
+    unit: str
+    losses: _containers.RepeatedCompositeFieldContainer[Losses]
+    wanted_by: str
+    def __init__(self, id: _Optional[str] = ..., kind: _Optional[str] = ..., name: _Optional[str] = ..., state: _Optional[_Union[JobState, str]] = ..., done: _Optional[int] = ..., total: _Optional[int] = ..., error: _Optional[str] = ..., submitted: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., ended: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., summary_json: _Optional[str] = ..., unit: _Optional[str] = ..., losses: _Optional[_Iterable[_Union[Losses, _Mapping]]] = ..., wanted_by: _Optional[str] = ...) -> None: ...
+
+class Losses(_message.Message):
+    __slots__ = ("step", "trained", "held_out")
+    STEP_FIELD_NUMBER: _ClassVar[int]
+    TRAINED_FIELD_NUMBER: _ClassVar[int]
+    HELD_OUT_FIELD_NUMBER: _ClassVar[int]
+    step: int
+    trained: float
+    held_out: float
+    def __init__(self, step: _Optional[int] = ..., trained: _Optional[float] = ..., held_out: _Optional[float] = ...) -> None: ...
 
 class MeasureJob(_message.Message):
-    __slots__ = ("inputs", "options", "mask", "hidden")
+    __slots__ = ("inputs", "options", "mask", "hidden", "model_label")
     INPUTS_FIELD_NUMBER: _ClassVar[int]
     OPTIONS_FIELD_NUMBER: _ClassVar[int]
     MASK_FIELD_NUMBER: _ClassVar[int]
     HIDDEN_FIELD_NUMBER: _ClassVar[int]
+    MODEL_LABEL_FIELD_NUMBER: _ClassVar[int]
     inputs: _containers.RepeatedScalarFieldContainer[str]
     options: _common_pb2.MeasureOptions
     mask: _containers.RepeatedScalarFieldContainer[str]
     hidden: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, inputs: _Optional[_Iterable[str]] = ..., options: _Optional[_Union[_common_pb2.MeasureOptions, _Mapping]] = ..., mask: _Optional[_Iterable[str]] = ..., hidden: _Optional[_Iterable[str]] = ...) -> None: ...
+    model_label: str
+    def __init__(self, inputs: _Optional[_Iterable[str]] = ..., options: _Optional[_Union[_common_pb2.MeasureOptions, _Mapping]] = ..., mask: _Optional[_Iterable[str]] = ..., hidden: _Optional[_Iterable[str]] = ..., model_label: _Optional[str] = ...) -> None: ...
 
 class SimulateJob(_message.Message):
     __slots__ = ("rig_json", "options")
@@ -69,6 +87,20 @@ class SimulateJob(_message.Message):
     rig_json: str
     options: _common_pb2.SimulationOptions
     def __init__(self, rig_json: _Optional[str] = ..., options: _Optional[_Union[_common_pb2.SimulationOptions, _Mapping]] = ...) -> None: ...
+
+class TrainJob(_message.Message):
+    __slots__ = ("rig_json", "options", "like", "model_name", "workers")
+    RIG_JSON_FIELD_NUMBER: _ClassVar[int]
+    OPTIONS_FIELD_NUMBER: _ClassVar[int]
+    LIKE_FIELD_NUMBER: _ClassVar[int]
+    MODEL_NAME_FIELD_NUMBER: _ClassVar[int]
+    WORKERS_FIELD_NUMBER: _ClassVar[int]
+    rig_json: str
+    options: _common_pb2.TrainingOptions
+    like: _common_pb2.Tensors
+    model_name: str
+    workers: int
+    def __init__(self, rig_json: _Optional[str] = ..., options: _Optional[_Union[_common_pb2.TrainingOptions, _Mapping]] = ..., like: _Optional[_Union[_common_pb2.Tensors, _Mapping]] = ..., model_name: _Optional[str] = ..., workers: _Optional[int] = ...) -> None: ...
 
 class File(_message.Message):
     __slots__ = ("path", "sha256")
@@ -103,16 +135,18 @@ class UploadFileResponse(_message.Message):
     def __init__(self) -> None: ...
 
 class SubmitJobRequest(_message.Message):
-    __slots__ = ("name", "files", "measure", "simulate")
+    __slots__ = ("name", "files", "measure", "simulate", "train")
     NAME_FIELD_NUMBER: _ClassVar[int]
     FILES_FIELD_NUMBER: _ClassVar[int]
     MEASURE_FIELD_NUMBER: _ClassVar[int]
     SIMULATE_FIELD_NUMBER: _ClassVar[int]
+    TRAIN_FIELD_NUMBER: _ClassVar[int]
     name: str
     files: _containers.RepeatedCompositeFieldContainer[File]
     measure: MeasureJob
     simulate: SimulateJob
-    def __init__(self, name: _Optional[str] = ..., files: _Optional[_Iterable[_Union[File, _Mapping]]] = ..., measure: _Optional[_Union[MeasureJob, _Mapping]] = ..., simulate: _Optional[_Union[SimulateJob, _Mapping]] = ...) -> None: ...
+    train: TrainJob
+    def __init__(self, name: _Optional[str] = ..., files: _Optional[_Iterable[_Union[File, _Mapping]]] = ..., measure: _Optional[_Union[MeasureJob, _Mapping]] = ..., simulate: _Optional[_Union[SimulateJob, _Mapping]] = ..., train: _Optional[_Union[TrainJob, _Mapping]] = ...) -> None: ...
 
 class SubmitJobResponse(_message.Message):
     __slots__ = ("job",)

@@ -27,7 +27,7 @@ from lumipiv.v1 import inference_pb2 as lumipiv_dot_v1_dot_inference__pb2
 from lumipiv.v1 import synthesis_pb2 as lumipiv_dot_v1_dot_synthesis__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18lumipiv/v1/replica.proto\x12\nlumipiv.v1\x1a\x17lumipiv/v1/common.proto\x1a\x1alumipiv/v1/inference.proto\x1a\x1alumipiv/v1/synthesis.proto\"H\n\x0bStudioSetup\x12)\n\x05setup\x18\x01 \x01(\x0b\x32\x1a.lumipiv.v1.SynthesisSetup\x12\x0e\n\x06stored\x18\x02 \x01(\t\"\x83\x01\n\x16SynthesizeBatchRequest\x12\x14\n\x0csetup_digest\x18\x01 \x01(\x0c\x12&\n\x05setup\x18\x02 \x01(\x0b\x32\x17.lumipiv.v1.StudioSetup\x12\r\n\x05start\x18\x03 \x01(\x04\x12\r\n\x05\x63ount\x18\x04 \x01(\r\x12\r\n\x05\x61lone\x18\x05 \x01(\x08\"^\n\x17SynthesizeBatchResponse\x12-\n\x05\x62\x61tch\x18\x01 \x01(\x0b\x32\x1e.lumipiv.v1.SynthesizeResponse\x12\x14\n\x0csample_bytes\x18\x02 \x01(\x04\"\x80\x01\n\x13MeasureBatchRequest\x12\x14\n\x0csetup_digest\x18\x01 \x01(\x0c\x12 \n\x05setup\x18\x02 \x01(\x0b\x32\x11.lumipiv.v1.Setup\x12\"\n\x05pairs\x18\x03 \x01(\x0b\x32\x13.lumipiv.v1.Tensors\x12\r\n\x05\x61lone\x18\x04 \x01(\x08\"l\n\x14MeasureBatchResponse\x12#\n\x06\x66ields\x18\x01 \x03(\x0b\x32\x13.lumipiv.v1.Tensors\x12\x0e\n\x06shares\x18\x02 \x03(\x01\x12\x0f\n\x07seconds\x18\x03 \x01(\x01\x12\x0e\n\x06\x66\x61iled\x18\x04 \x01(\r2c\n\x0eReplicaService\x12Q\n\x0cMeasureBatch\x12\x1f.lumipiv.v1.MeasureBatchRequest\x1a .lumipiv.v1.MeasureBatchResponse2u\n\x17SynthesisReplicaService\x12Z\n\x0fSynthesizeBatch\x12\".lumipiv.v1.SynthesizeBatchRequest\x1a#.lumipiv.v1.SynthesizeBatchResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18lumipiv/v1/replica.proto\x12\nlumipiv.v1\x1a\x17lumipiv/v1/common.proto\x1a\x1alumipiv/v1/inference.proto\x1a\x1alumipiv/v1/synthesis.proto\"H\n\x0bStudioSetup\x12)\n\x05setup\x18\x01 \x01(\x0b\x32\x1a.lumipiv.v1.SynthesisSetup\x12\x0e\n\x06stored\x18\x02 \x01(\t\"\x83\x01\n\x16SynthesizeBatchRequest\x12\x14\n\x0csetup_digest\x18\x01 \x01(\x0c\x12&\n\x05setup\x18\x02 \x01(\x0b\x32\x17.lumipiv.v1.StudioSetup\x12\r\n\x05start\x18\x03 \x01(\x04\x12\r\n\x05\x63ount\x18\x04 \x01(\r\x12\r\n\x05\x61lone\x18\x05 \x01(\x08\"^\n\x17SynthesizeBatchResponse\x12-\n\x05\x62\x61tch\x18\x01 \x01(\x0b\x32\x1e.lumipiv.v1.SynthesizeResponse\x12\x14\n\x0csample_bytes\x18\x02 \x01(\x04\"3\n\x10LoadModelRequest\x12\x0e\n\x06sha256\x18\x01 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x02 \x01(\x0c\"\x13\n\x11LoadModelResponse\"\x80\x01\n\x13MeasureBatchRequest\x12\x14\n\x0csetup_digest\x18\x01 \x01(\x0c\x12 \n\x05setup\x18\x02 \x01(\x0b\x32\x11.lumipiv.v1.Setup\x12\"\n\x05pairs\x18\x03 \x01(\x0b\x32\x13.lumipiv.v1.Tensors\x12\r\n\x05\x61lone\x18\x04 \x01(\x08\"l\n\x14MeasureBatchResponse\x12#\n\x06\x66ields\x18\x01 \x03(\x0b\x32\x13.lumipiv.v1.Tensors\x12\x0e\n\x06shares\x18\x02 \x03(\x01\x12\x0f\n\x07seconds\x18\x03 \x01(\x01\x12\x0e\n\x06\x66\x61iled\x18\x04 \x01(\r2\xad\x01\n\x0eReplicaService\x12Q\n\x0cMeasureBatch\x12\x1f.lumipiv.v1.MeasureBatchRequest\x1a .lumipiv.v1.MeasureBatchResponse\x12H\n\tLoadModel\x12\x1c.lumipiv.v1.LoadModelRequest\x1a\x1d.lumipiv.v1.LoadModelResponse2u\n\x17SynthesisReplicaService\x12Z\n\x0fSynthesizeBatch\x12\".lumipiv.v1.SynthesizeBatchRequest\x1a#.lumipiv.v1.SynthesizeBatchResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -40,12 +40,16 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SYNTHESIZEBATCHREQUEST']._serialized_end=327
   _globals['_SYNTHESIZEBATCHRESPONSE']._serialized_start=329
   _globals['_SYNTHESIZEBATCHRESPONSE']._serialized_end=423
-  _globals['_MEASUREBATCHREQUEST']._serialized_start=426
-  _globals['_MEASUREBATCHREQUEST']._serialized_end=554
-  _globals['_MEASUREBATCHRESPONSE']._serialized_start=556
-  _globals['_MEASUREBATCHRESPONSE']._serialized_end=664
-  _globals['_REPLICASERVICE']._serialized_start=666
-  _globals['_REPLICASERVICE']._serialized_end=765
-  _globals['_SYNTHESISREPLICASERVICE']._serialized_start=767
-  _globals['_SYNTHESISREPLICASERVICE']._serialized_end=884
+  _globals['_LOADMODELREQUEST']._serialized_start=425
+  _globals['_LOADMODELREQUEST']._serialized_end=476
+  _globals['_LOADMODELRESPONSE']._serialized_start=478
+  _globals['_LOADMODELRESPONSE']._serialized_end=497
+  _globals['_MEASUREBATCHREQUEST']._serialized_start=500
+  _globals['_MEASUREBATCHREQUEST']._serialized_end=628
+  _globals['_MEASUREBATCHRESPONSE']._serialized_start=630
+  _globals['_MEASUREBATCHRESPONSE']._serialized_end=738
+  _globals['_REPLICASERVICE']._serialized_start=741
+  _globals['_REPLICASERVICE']._serialized_end=914
+  _globals['_SYNTHESISREPLICASERVICE']._serialized_start=916
+  _globals['_SYNTHESISREPLICASERVICE']._serialized_end=1033
 # @@protoc_insertion_point(module_scope)

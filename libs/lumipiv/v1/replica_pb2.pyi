@@ -39,6 +39,18 @@ class SynthesizeBatchResponse(_message.Message):
     sample_bytes: int
     def __init__(self, batch: _Optional[_Union[_synthesis_pb2.SynthesizeResponse, _Mapping]] = ..., sample_bytes: _Optional[int] = ...) -> None: ...
 
+class LoadModelRequest(_message.Message):
+    __slots__ = ("sha256", "content")
+    SHA256_FIELD_NUMBER: _ClassVar[int]
+    CONTENT_FIELD_NUMBER: _ClassVar[int]
+    sha256: str
+    content: bytes
+    def __init__(self, sha256: _Optional[str] = ..., content: _Optional[bytes] = ...) -> None: ...
+
+class LoadModelResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
 class MeasureBatchRequest(_message.Message):
     __slots__ = ("setup_digest", "setup", "pairs", "alone")
     SETUP_DIGEST_FIELD_NUMBER: _ClassVar[int]

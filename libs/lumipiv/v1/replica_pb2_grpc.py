@@ -40,6 +40,11 @@ class ReplicaServiceStub:
                 request_serializer=lumipiv_dot_v1_dot_replica__pb2.MeasureBatchRequest.SerializeToString,
                 response_deserializer=lumipiv_dot_v1_dot_replica__pb2.MeasureBatchResponse.FromString,
                 _registered_method=True)
+        self.LoadModel = channel.unary_unary(
+                '/lumipiv.v1.ReplicaService/LoadModel',
+                request_serializer=lumipiv_dot_v1_dot_replica__pb2.LoadModelRequest.SerializeToString,
+                response_deserializer=lumipiv_dot_v1_dot_replica__pb2.LoadModelResponse.FromString,
+                _registered_method=True)
 
 
 class ReplicaServiceServicer:
@@ -47,7 +52,15 @@ class ReplicaServiceServicer:
     """
 
     def MeasureBatch(self, request, context):
-        """Fails with FAILED_PRECONDITION if the setup is left out and the replica does not remember it.
+        """Fails with FAILED_PRECONDITION if the setup is left out and the replica does not remember it, and with NOT_FOUND
+        if it does not hold the setup's model.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def LoadModel(self, request, context):
+        """Makes a model ready, while other pairs are measured. Fails with NOT_FOUND if it needs the content.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -60,6 +73,11 @@ def add_ReplicaServiceServicer_to_server(servicer, server):
                     servicer.MeasureBatch,
                     request_deserializer=lumipiv_dot_v1_dot_replica__pb2.MeasureBatchRequest.FromString,
                     response_serializer=lumipiv_dot_v1_dot_replica__pb2.MeasureBatchResponse.SerializeToString,
+            ),
+            'LoadModel': grpc.unary_unary_rpc_method_handler(
+                    servicer.LoadModel,
+                    request_deserializer=lumipiv_dot_v1_dot_replica__pb2.LoadModelRequest.FromString,
+                    response_serializer=lumipiv_dot_v1_dot_replica__pb2.LoadModelResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -90,6 +108,33 @@ class ReplicaService:
             '/lumipiv.v1.ReplicaService/MeasureBatch',
             lumipiv_dot_v1_dot_replica__pb2.MeasureBatchRequest.SerializeToString,
             lumipiv_dot_v1_dot_replica__pb2.MeasureBatchResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def LoadModel(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/lumipiv.v1.ReplicaService/LoadModel',
+            lumipiv_dot_v1_dot_replica__pb2.LoadModelRequest.SerializeToString,
+            lumipiv_dot_v1_dot_replica__pb2.LoadModelResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -18,6 +18,7 @@ from lumipiv.wire.connection import PATIENCE, Connection
 from lumipiv.wire.exchange import Exchange
 from lumipiv.wire.inference import EXCLUSIONS, Setup, options_message
 from lumipiv.wire.jobs import Jobs
+from lumipiv.wire.models import Models
 from lumipiv.wire.synthesis import batches, setup_for
 
 if TYPE_CHECKING:
@@ -55,7 +56,7 @@ class Client(Connection):
         patience: float = PATIENCE,
     ) -> None:
         super().__init__(server, token, ca, patience)
-        self.jobs = Jobs(self)
+        self.jobs, self.models = Jobs(self), Models(self)
 
     def measure(self, source: Any, **options: Any) -> "xr.Dataset":
         """`lumipiv.measure`, on the server."""
@@ -84,9 +85,12 @@ class Client(Connection):
         still
             A background to subtract, the size of the region: (h, w), or (2, h, w) with one for each pulse.
         options
-            Those of `measure`, except `range` and `device`. `mask` and `hidden` are one for all pairs.
+            Those of `measure`, except `range` and `device`. `mask` and `hidden` are one for all pairs. `model` may
+            also be a name in the server's store, and the stream keeps to the version that it begins with.
         """
         checked = check_options(options)
+        if checked.model:
+            checked = checked.model_copy(update={"model": self.models.resolved(checked.model)})
         exclusions = [Exclusion(name, options[name]) for name in EXCLUSIONS if options.get(name) is not None]
         if any(exclusion.moves for exclusion in exclusions):
             raise LumipivError("a stream takes one mask for all its pairs. Put one that moves in each pair's Shot")

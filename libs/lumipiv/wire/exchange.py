@@ -17,6 +17,7 @@ from lumipiv.v1.inference_pb2_grpc import InferenceServiceStub
 from lumipiv.wire.connection import Connection
 from lumipiv.wire.inference import MOST_MESSAGE_BYTES, Setup, check_shot, decode_rows, encode_shots
 from lumipiv.wire.ledger import Ledger
+from lumipiv.wire.models import Models
 from lumipiv.wire.status import Code, Refusal
 from lumipiv.wording import listed
 
@@ -99,6 +100,7 @@ class Exchange:
         setup = replace(self._setup, images={**self._setup.images, **masks})
         self._grid = setup.fit(image)
         settings = options.record() | {exclusion.option: exclusion.origin for exclusion in self._exclusions}
+        settings |= {"model_sha256": options.model.sha256} if options.model else {}
         pairing = "double" if options.pairing == "auto" else options.pairing
         self._attrs = self._grid.attrs(settings, {"stream": setup.name}, pairing)
         self._opening = StreamRequest(setup=setup.message())
@@ -121,6 +123,8 @@ class Exchange:
             self._finish()
 
     def _try_once(self) -> None:
+        if model := self._setup.options.model:  # each time, since a long stream may outlast an upload
+            Models(self._connection).offer(model)
         with self._changed:
             if self._finished:
                 return
@@ -159,6 +163,8 @@ class Exchange:
 
     def _receive(self, response: StreamResponse) -> None:
         rows = decode_rows(response.fields.arrow_ipc) if response.HasField("fields") else []
+        if rows and (model := self._setup.options.model) and response.model_sha256 != model.sha256:
+            raise Refusal(f"the server's {model} is not the model that the stream began with", Code.FAILED_PRECONDITION)
         if response.unpaired and not self._setup.live:
             log.warning("for want of a partner, no pair begins at frame %s", listed(response.unpaired))
         with self._changed:

@@ -10,12 +10,14 @@ from pydantic import BaseModel
 
 from lumipiv.errors import LumipivError
 from lumipiv.io.images import check_size
+from lumipiv.learning.model import Model
 from lumipiv.meter import stacked
 from lumipiv.options import Options, check_options
 from lumipiv.results import DTYPES, Field, Grid
 from lumipiv.shots import Shot
 from lumipiv.v1 import common_pb2, inference_pb2
 from lumipiv.wire import arrow
+from lumipiv.wire.models import reference_to
 from lumipiv.wording import sized
 
 EXCLUSIONS = "mask", "hidden"
@@ -39,6 +41,8 @@ def options_message(options: Options) -> common_pb2.MeasureOptions:
         given["range"] = ":".join("" if part is None else str(part) for part in options.range)
     if options.region:
         given["region"] = ",".join(f"{axis}={start}:{stop or ''}" for axis, (start, stop) in options.region.items())
+    if options.model:
+        given["model"] = reference_to(options.model)
     return common_pb2.MeasureOptions(**given)
 
 
@@ -46,6 +50,11 @@ def given_options(message: Any) -> dict[str, Any]:
     if message.ByteSize() > 2000:
         raise LumipivError("the options are longer than 2,000 bytes")
     return {field.name: list(value) if field.is_repeated else value for field, value in message.ListFields()}
+
+
+def read_options(message: common_pb2.MeasureOptions, model: Model | None, **more: Any) -> Options:
+    """With `model` in place of the message's name for it, which a server must never take for a path."""
+    return check_options(given_options(message) | more | {"model": model})
 
 
 @dataclass(frozen=True)
@@ -72,8 +81,8 @@ class Setup:
         return setup
 
     @classmethod
-    def read(cls, setup: inference_pb2.Setup) -> Self:
-        options = check_options(given_options(setup.options))
+    def read(cls, setup: inference_pb2.Setup, model: Model | None) -> Self:
+        options = read_options(setup.options, model)
         columns = arrow.decode(setup.images.arrow_ipc, (*EXCLUSIONS, "background")) if setup.HasField("images") else {}
         images = {}
         for name, column in columns.items():

@@ -14,6 +14,7 @@ from lumipiv.shots import Shot
 from lumipiv.wire.connection import Connection
 from lumipiv.wire.exchange import Exchange
 from lumipiv.wire.inference import EXCLUSIONS, Row, Setup, options_message
+from lumipiv.wire.models import Models
 from lumipiv.wording import printable
 
 Measurer = Callable[[Setup, Iterable[Shot]], Iterator[Row]]  # answers every pair, in order
@@ -23,9 +24,11 @@ class RemoteJob(Job):
     batch_size = 4
 
     def __init__(self, source: Any, options: Options, measurer: Measurer, place: str) -> None:
+        """`options.model` is a `Model` by now, if there is one."""
         options_message(options)  # refuses what a server cannot be told, before any frame is read
         super().__init__(source, options)
         self._measurer, self._place = measurer, place
+        self._sends_whole = bool(options.model and options.region)  # a model must know where the region lies
 
     @property
     def device(self) -> str:
@@ -44,8 +47,8 @@ class RemoteJob(Job):
                 if pair.frames is None:
                     unread.append(pair)
                 else:
-                    regions = (pair.excluded[name] if name in moving else None for name in EXCLUSIONS)
-                    yield Shot(pair.frames, position, np.nan, *regions)
+                    regions = (self._sent(pair.excluded[name]) if name in moving else None for name in EXCLUSIONS)
+                    yield Shot(self._sent(pair.frames), position, np.nan, *regions)
 
         def failed_before(end: float) -> Iterator[Outcome]:
             while unread and unread[0].position < end:
@@ -58,17 +61,25 @@ class RemoteJob(Job):
                 yield Outcome(row.sequence, row.field, row.failure)
         yield from failed_before(np.inf)
 
+    def _sent(self, cut: np.ndarray) -> np.ndarray:
+        """The region alone, or in its place in blank frames."""
+        if not self._sends_whole:
+            return cut
+        whole = np.zeros((*cut.shape[:-2], *self.recording.shape), cut.dtype)
+        whole[..., *self.box] = cut
+        return whole
+
     def _setup(self, background: np.ndarray | None) -> Setup:
-        """The frames are cut to the region before they are sent."""
-        told = {name: value for name, value in self.options.record().items() if name not in ("region", "range")}
+        settled = ["range"] if self._sends_whole else ["range", "region"]
+        told = {name: value for name, value in self.options.record().items() if name not in settled}
         images = {
-            name: exclusion.of_pair(self.recording.pairs[0])[0, *self.box]
+            name: self._sent(exclusion.of_pair(self.recording.pairs[0])[0, *self.box])
             for name, exclusion in self.exclusions.items()
             if not exclusion.moves
         }
         images |= {} if background is None else {"background": background}
         name = PurePath(self.recording.frames.origin().get("folder", "")).name
-        return Setup(check_options(told), images, name=printable(name)[:200])
+        return Setup(check_options(told | {"model": self.options.model}), images, name=printable(name)[:200])
 
 
 def job_on(connection: Connection, source: Any, options: Options) -> RemoteJob:
@@ -77,4 +88,6 @@ def job_on(connection: Connection, source: Any, options: Options) -> RemoteJob:
             yield Row(answer.sequence, answer.timestamp, answer.failure, answer.values)
 
     connection.check()
+    if options.model:
+        options = options.model_copy(update={"model": Models(connection).resolved(options.model)})
     return RemoteJob(source, options, measurer, connection.address)

@@ -10,49 +10,44 @@ import grpc
 import numpy as np
 
 from lumipiv.errors import LumipivError
-from lumipiv.io.like import read_like
 from lumipiv.io.netcdf import save
 from lumipiv.io.sources import absolute, is_path
 from lumipiv.rig import read_rig
 from lumipiv.synthesis_options import EXACT_FLOWS, SynthesisOptions
-from lumipiv.v1.jobs_pb2_grpc import JobServiceStub
 from lumipiv.v1.synthesis_pb2 import SynthesisSetup, SynthesizeRequest
 from lumipiv.v1.synthesis_pb2_grpc import SynthesisServiceStub
 from lumipiv.wire import arrow
 from lumipiv.wire.connection import Connection
 from lumipiv.wire.inference import set_options
 from lumipiv.wire.jobs import JobRecord
-from lumipiv.wire.uploads import Uploads
+from lumipiv.wire.rigs import like_message
+from lumipiv.wire.uploads import uploaded
 
 COLUMNS = "index", "frames", "u", "v", "w", "hidden", "snapshot", "plane", "moments_before", "moments"
 
 
+def filming_setup(options: SynthesisOptions, rig: Any, like: Any) -> SynthesisSetup:
+    """All but the flow."""
+    rig_json = None if rig is None else json.dumps(read_rig(rig).record())
+    return SynthesisSetup(options=set_options(options), rig_json=rig_json, like=like_message(like))
+
+
 def setup_for(connection: Connection, options: SynthesisOptions, flow: Any, rig: Any, like: Any) -> SynthesisSetup:
     """Uploads a local flow."""
-    setup = SynthesisSetup(options=set_options(options))
-    if rig is not None:
-        setup.rig_json = json.dumps(read_rig(rig).record())
-    if like is not None:
-        setup.like.arrow_ipc = arrow.encode({"pixels": read_like(like)[None]})
+    setup = filming_setup(options, rig, like)
     if isinstance(flow, JobRecord):
         setup.job_id = flow.id
     elif isinstance(flow, str) and flow.strip().lower() in EXACT_FLOWS:
         setup.exact = flow.strip().lower()
     elif is_path(flow) and absolute(flow).is_file():
-        setup.upload_sha256 = _uploaded(connection, flow)
+        setup.upload_sha256 = uploaded(connection, flow)
     elif hasattr(flow, "data_vars"):
         with tempfile.TemporaryDirectory() as folder:
             save(flow, Path(folder, "flow.nc"))
-            setup.upload_sha256 = _uploaded(connection, Path(folder, "flow.nc"))
+            setup.upload_sha256 = uploaded(connection, Path(folder, "flow.nc"))
     else:
         raise LumipivError(f"a server films a job, a NetCDF file or one of {', '.join(EXACT_FLOWS)}; not {flow!r:.80}")
     return setup
-
-
-def _uploaded(connection: Connection, path: Any) -> str:
-    uploads = Uploads()
-    uploads.add("the flow", path)
-    return uploads.send(connection, JobServiceStub(connection.channel))[0].sha256
 
 
 def batches(

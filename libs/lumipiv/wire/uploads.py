@@ -11,6 +11,7 @@ from typing import Any
 from lumipiv.errors import LumipivError
 from lumipiv.io.sources import absolute, image_files, is_path
 from lumipiv.v1 import jobs_pb2
+from lumipiv.v1.jobs_pb2_grpc import JobServiceStub
 from lumipiv.wire.connection import Connection
 from lumipiv.wording import counted, printable
 
@@ -67,6 +68,13 @@ class Uploads:
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
         return [jobs_pb2.File(path=_text(file), sha256=one) for file, one in zip(self._files, digests, strict=True)]
+
+
+def uploaded(connection: Connection, path: Any) -> str:
+    """Sends one file, and returns its digest."""
+    uploads = Uploads()
+    uploads.add("the file", path)
+    return uploads.send(connection, JobServiceStub(connection.channel))[0].sha256
 
 
 def _digest(path: Path) -> str:

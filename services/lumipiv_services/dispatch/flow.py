@@ -6,14 +6,17 @@ import time
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 from lumipiv.results import VECTOR_BYTES, Grid
 from lumipiv.shots import Shot
 from lumipiv.v1.replica_pb2 import MeasureBatchRequest, MeasureBatchResponse
 from lumipiv.wire.arrow import MOST_ROWS
 from lumipiv.wire.inference import MOST_MESSAGE_BYTES, Setup, check_shot, encode_shots
+from lumipiv.wire.models import BY_DIGEST
 from lumipiv.wire.status import Code, Refusal
+from lumipiv_services.dispatch.models import hand_over, with_model
 from lumipiv_services.dispatch.pairing import Pairer
 from lumipiv_services.dispatch.pool import CALLS_A_REPLICA, Pool, Remembered
 
@@ -99,6 +102,8 @@ class Flow:
 
     async def _read(self, messages: AsyncIterator[list[Shot]]) -> None:
         last = pairer = None
+        if model := self.setup.options.model:  # now, while it holds no turn that another stream could use
+            await self._pool.call_each(lambda replica: hand_over(replica, model))
         async for shots in messages:
             for shot in shots:
                 check_shot(shot, last)
@@ -120,7 +125,10 @@ class Flow:
         if field_bytes > MOST_MESSAGE_BYTES:
             raise Refusal("one field would be larger than a message. Lower the overlap", Code.RESOURCE_EXHAUSTED)
         self._most_in_a_batch = min(BATCH_BYTES // max(first.pixels.nbytes, field_bytes), MOST_ROWS)
-        self._told = Remembered(replace(self.setup, name="", live=False).message())
+        told = replace(self.setup, name="", live=False).message()
+        if model := self.setup.options.model:
+            told.options.model = f"{BY_DIGEST}{model.sha256}"
+        self._told = Remembered(told)
         return Pairer(self.setup.options, first)
 
     def _keep_newest(self, count: int) -> None:
@@ -162,9 +170,13 @@ class Flow:
             # One other call is no sign of a backlog, and halving the threads for it would start one.
             request.alone = self._pool.busy <= (2 if len(pairs) == 1 else 1) and not self._waiting
             request.pairs.arrow_ipc = encode_shots([waiting.pair for waiting in pairs])
-            measured = await self._pool.call(lambda replica: self._told.ask(replica.MeasureBatch, request))
+            measured = await self._pool.call(partial(self._ask, request))
             self._seconds_a_pair = measured.seconds / len(pairs)
         return Piece(pairs, measured, skipped, unpaired)
+
+    async def _ask(self, request: MeasureBatchRequest, replica: Any) -> MeasureBatchResponse:
+        ask = partial(self._told.ask, replica.MeasureBatch, request)
+        return await with_model(replica, self.setup.options.model, ask)
 
 
 def _take_below(numbers: deque[int], end: float) -> list[int]:

@@ -2,10 +2,11 @@
 
 import asyncio
 import hashlib
-from collections.abc import Awaitable, Callable, Mapping
+import logging
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import grpc
 from ray._private.grpc_utils import init_grpc_channel
@@ -24,6 +25,7 @@ STUBS = {
 }  # of the services that are called directly
 CALLS_A_REPLICA = 2  # one being measured, and one on its way
 REPLY_SECONDS = 3
+LOOK_EVERY = 2  # seconds, for replicas that have come or gone
 T = TypeVar("T")
 
 
@@ -124,8 +126,7 @@ class Pool:
             try:
                 return await ask(link.stub)
             except grpc.aio.AioRpcError as error:
-                if error.code() not in (Code.UNAVAILABLE, Code.CANCELLED):
-                    raise Refusal(str(error.details()), error.code()) from None
+                _refuse_unless_lost(error)
                 deaths += was_there
                 self._forget(link)
                 self._on_retry(self.name)
@@ -133,12 +134,38 @@ class Pool:
                 link.calls -= 1
         raise handles.died_too_often(self.name)
 
+    async def call_each(self, ask: Callable[[Any], Awaitable[None]]) -> None:
+        """Asks every replica, and takes no turn. One that is lost meanwhile is passed over."""
+        await self._least_busy()
+        for fault in await asyncio.gather(*(ask(link.stub) for link in self._links.values()), return_exceptions=True):
+            if isinstance(fault, grpc.aio.AioRpcError):
+                _refuse_unless_lost(fault)
+            elif fault:
+                raise fault
+
     async def _least_busy(self) -> _Link:
         while not self._links:
             async with self._finding:
                 if not self._links:
                     await self._meet(await handles.call(self._handle, "address"))
         return min(self._links.values(), key=lambda link: link.calls)
+
+
+def _refuse_unless_lost(error: grpc.aio.AioRpcError) -> None:
+    if error.code() not in (Code.UNAVAILABLE, Code.CANCELLED):
+        raise Refusal(str(error.details()), error.code()) from None
+
+
+async def follow_for_ever(followed: Collection[Pool]) -> NoReturn:
+    lookout = handles.Lookout()
+    while True:
+        try:
+            overview = await lookout.deployments()
+            for pool in followed:
+                await pool.follow(overview)
+        except Exception as error:  # the work goes on while Serve's controller restarts
+            logging.getLogger("ray.serve").warning("cannot see the state of the services: %s", error)
+        await asyncio.sleep(LOOK_EVERY)
 
 
 def pools(

@@ -67,7 +67,7 @@ class Board:
     def __init__(self) -> None:
         self.streams: dict[int, StreamCard] = {}
         self.services: list[dict[str, Any]] = []  # name, status, replicas, starting, min_replicas, max_replicas
-        self.jobs: list[dict[str, Any]] = []  # newest first: id, kind, name, state, done, total, error, submitted
+        self.jobs: list[dict[str, Any]] = []  # those under way first, each a `JobRecord` as a dict
         self.job_counts: dict[str, int] = {}  # by state
         self._ids = itertools.count(1)
 

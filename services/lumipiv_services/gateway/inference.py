@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from lumipiv.errors import LumipivError
+from lumipiv.learning.model import Model
 from lumipiv.options import Options
 from lumipiv.results import VECTOR_BYTES, Grid
 from lumipiv.shots import Shot
@@ -29,12 +30,14 @@ from lumipiv_services.dispatch.flow import Flow, Piece
 from lumipiv_services.dispatch.pool import Pool
 from lumipiv_services.gateway.board import Board, View
 from lumipiv_services.gateway.metrics import Metrics
+from lumipiv_services.jobs.models import ModelStore
 
 MOST_STREAMS = 64
 
 
 class InferenceServicer:
-    def __init__(self, pool: Pool, board: Board, metrics: Metrics, draining: asyncio.Event) -> None:
+    def __init__(self, pool: Pool, board: Board, metrics: Metrics, draining: asyncio.Event, models: ModelStore) -> None:
+        self._models = models
         self._pool, self._board, self._metrics, self._draining = pool, board, metrics, draining
         self._flows: set[Flow] = set()
         self._streams = 0
@@ -42,7 +45,7 @@ class InferenceServicer:
         metrics.streams.set_function(lambda: self._streams)
 
     async def Measure(self, request: MeasureRequest, context: Any) -> MeasureResponse:
-        setup = Setup.read(request.setup)
+        setup = await self._setup(request)
         if setup.live:
             raise LumipivError("live is for streams")
         shots = _shots(request, None)
@@ -62,7 +65,14 @@ class InferenceServicer:
         response = MeasureResponse(grid=grid_message(flow.grid), unpaired=[n for one in pieces for n in one.unpaired])
         joined = fields[0] if len(fields) == 1 else encode_rows([row for data in fields for row in decode_rows(data)])
         response.fields.arrow_ipc = joined
+        response.MergeFrom(MeasureResponse(**_naming(setup.options.model)))
         return response
+
+    async def _setup(self, request: MeasureRequest | StreamRequest) -> Setup:
+        """The call keeps this model to its end, whatever is published meanwhile."""
+        told = request.setup.options
+        model = await asyncio.to_thread(self._models.load, told.model) if told.HasField("model") else None
+        return Setup.read(request.setup, model)
 
     async def Stream(self, requests: AsyncIterator[StreamRequest], context: Any) -> None:
         if self._streams >= MOST_STREAMS:
@@ -71,7 +81,7 @@ class InferenceServicer:
         try:
             await context.send_initial_metadata([("lumipiv-stream", "open")])
             if (first := await self._unless_draining(anext(requests, None))) is not None:
-                await self._stream(Flow(self._pool, Setup.read(first.setup)), _messages(first, requests), context)
+                await self._stream(Flow(self._pool, await self._setup(first)), _messages(first, requests), context)
         finally:
             self._streams -= 1
 
@@ -88,12 +98,12 @@ class InferenceServicer:
 
     async def _stream(self, flow: Flow, messages: AsyncIterator[list[Shot]], context: Any) -> None:
         card = self._board.open(flow.setup.name, live=flow.setup.live)
-        grid = None
+        grid, naming = None, _naming(flow.setup.options.model)
         try:
             async with aclosing(self._run(flow, messages, self._draining)) as pieces:
                 async for piece in pieces:
                     grid = grid or grid_message(flow.grid)
-                    responses = [StreamResponse(grid=grid, fields=one) for one in piece.measured.fields]
+                    responses = [StreamResponse(grid=grid, fields=one, **naming) for one in piece.measured.fields]
                     responses = responses or [StreamResponse()]
                     responses[-1].skipped.extend(piece.skipped)
                     responses[-1].unpaired.extend(piece.unpaired)
@@ -129,6 +139,10 @@ class InferenceServicer:
             metrics.latency.observe(now - waiting.since)
         for share in piece.measured.shares:
             metrics.share.observe(share)
+
+
+def _naming(model: Model | None) -> dict[str, Any]:
+    return {"model": model.name, "model_sha256": model.sha256} if model else {}
 
 
 def _shots(request: MeasureRequest | StreamRequest, last: Shot | None) -> list[Shot]:

@@ -30,6 +30,8 @@ class Metrics:
         self.streams = Gauge("streams", "Open streams.", **named)
         self._replicas = Gauge("replicas", "Replicas of each service.", ["service", "state"], **named)
         self._jobs = Gauge("jobs", "Jobs on record.", ["state"], **named)
+        self._steps = Gauge("training_steps", "Steps that a training has taken.", ["id"], **named)
+        self._losses = Gauge("training_loss", "A training's losses at its newest check.", ["id", "set"], **named)
 
     def text(self) -> bytes:
         for service in self._board.services:
@@ -37,4 +39,11 @@ class Metrics:
             self._replicas.labels(service["name"], "starting").set(service["starting"])
         for state in JOB_STATES:
             self._jobs.labels(state).set(self._board.job_counts.get(state, 0))
+        self._steps.clear()  # only the jobs on the page, so that the series are few
+        self._losses.clear()
+        for job in self._board.jobs:
+            for step, trained, held_out in job["losses"][-1:]:
+                self._steps.labels(job["id"]).set(step)
+                self._losses.labels(job["id"], "trained").set(trained)
+                self._losses.labels(job["id"], "held_out").set(held_out)
         return generate_latest(self._registry)

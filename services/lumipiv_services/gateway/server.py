@@ -17,6 +17,7 @@ from ray.serve.handle import DeploymentHandle
 from lumipiv.v1.flow_pb2_grpc import add_FlowServiceServicer_to_server
 from lumipiv.v1.inference_pb2_grpc import add_InferenceServiceServicer_to_server
 from lumipiv.v1.jobs_pb2_grpc import add_JobServiceServicer_to_server
+from lumipiv.v1.models_pb2_grpc import add_ModelServiceServicer_to_server
 from lumipiv.v1.synthesis_pb2_grpc import add_SynthesisServiceServicer_to_server
 from lumipiv.wire.connection import address
 from lumipiv.wire.inference import MOST_MESSAGE_BYTES
@@ -30,8 +31,10 @@ from lumipiv_services.gateway.flow import FlowServicer
 from lumipiv_services.gateway.inference import InferenceServicer
 from lumipiv_services.gateway.jobs import JobServicer
 from lumipiv_services.gateway.metrics import Metrics
+from lumipiv_services.gateway.models import ModelServicer
 from lumipiv_services.gateway.page import page_app
 from lumipiv_services.gateway.synthesis import SynthesisServicer
+from lumipiv_services.jobs.models import ModelStore
 from lumipiv_services.storage import Storage
 from lumipiv_services.worker import settle_in
 
@@ -46,6 +49,7 @@ GRPC_NAMES = {
     "synthesis": "lumipiv.v1.SynthesisService",
     "jobs": "lumipiv.v1.JobService",
 }
+MODELS = "lumipiv.v1.ModelService"
 GRPC_SETTINGS = {
     "grpc.max_receive_message_length": MOST_MESSAGE_BYTES,
     "grpc.compression_enabled_algorithms_bitset": 1,  # none: a small message must not grow
@@ -77,6 +81,7 @@ class Gateway:
         self._pools = pools(handles, lambda name: metrics.retries.labels(name).inc())
         self._health = health.aio.HealthServicer()
         self._grpc = self._grpc_server(config, metrics)
+        await self._health.set(MODELS, HealthCheckResponse.SERVING)
         await self._look_at_services()
         await self._grpc.start()
         page = uvicorn.Config(
@@ -106,19 +111,22 @@ class Gateway:
             options=list(GRPC_SETTINGS.items()),
             maximum_concurrent_rpcs=MOST_CALLS,
         )
-        if pool := self._pools.get("inference"):
+        keeper, pool = self._handles.get("jobs"), self._pools.get("inference")
+        models = ModelStore(Storage(config.storage) if keeper else None)
+        add_ModelServiceServicer_to_server(ModelServicer(models, keeper, pool), server)
+        if pool:
             add_InferenceServiceServicer_to_server(
-                InferenceServicer(pool, self._board, metrics, self._draining), server
+                InferenceServicer(pool, self._board, metrics, self._draining, models), server
             )
-        if keeper := self._handles.get("jobs"):
+        if keeper:
             add_JobServiceServicer_to_server(JobServicer(keeper, Storage(config.storage), self._draining), server)
         if "flow" in self._handles:
             add_FlowServiceServicer_to_server(FlowServicer(self._handles["jobs"]), server)
         if pool := self._pools.get("synthesis"):
-            servicer = SynthesisServicer(pool, self._handles.get("jobs"), self._draining)
+            servicer = SynthesisServicer(pool, keeper, self._draining)
             add_SynthesisServiceServicer_to_server(servicer, server)
         health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
-        names = [*(GRPC_NAMES[name] for name in self._handles), health.SERVICE_NAME, reflection.SERVICE_NAME]
+        names = [*(GRPC_NAMES[name] for name in self._handles), MODELS, health.SERVICE_NAME, reflection.SERVICE_NAME]
         reflection.enable_server_reflection(names, server)
         where = address(config.host, config.port)
         if config.cert and config.key:

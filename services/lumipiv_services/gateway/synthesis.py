@@ -1,7 +1,7 @@
 """SynthesisService, as the gateway serves it."""
 
 import asyncio
-from collections import deque
+from contextlib import aclosing
 from typing import Any
 
 from ray.serve.handle import DeploymentHandle
@@ -9,14 +9,14 @@ from ray.serve.handle import DeploymentHandle
 from lumipiv.errors import LumipivError
 from lumipiv.synthesis_options import LAST_INDEX
 from lumipiv.v1.jobs_pb2 import JOB_STATE_SUCCEEDED
-from lumipiv.v1.replica_pb2 import StudioSetup, SynthesizeBatchRequest, SynthesizeBatchResponse
+from lumipiv.v1.replica_pb2 import StudioSetup
 from lumipiv.v1.synthesis_pb2 import SynthesisSetup, SynthesizeRequest
 from lumipiv.wire.arrow import MOST_ROWS
 from lumipiv.wire.jobs import state_name
 from lumipiv.wire.status import Code, Refusal
+from lumipiv_services.dispatch.filming import Filming
 from lumipiv_services.dispatch.handles import call
-from lumipiv_services.dispatch.pool import CALLS_A_REPLICA, Pool, Remembered
-from lumipiv_services.inference import RESPONSE_BYTES
+from lumipiv_services.dispatch.pool import Pool
 from lumipiv_services.jobs.files import upload_name
 from lumipiv_services.jobs.records import result_name
 
@@ -31,32 +31,13 @@ class SynthesisServicer:
             raise LumipivError("ask for at least one sample, with indices below 2^62")
         if request.batch > MOST_ROWS:
             raise Refusal(f"a batch has up to {MOST_ROWS:,} samples", Code.RESOURCE_EXHAUSTED)
-        setup = Remembered(StudioSetup(setup=request.setup, stored=await self._stored(request.setup)))
-        calls: deque[asyncio.Task[SynthesizeBatchResponse]] = deque()
-        following, batch, lanes = request.start, request.batch or 1, 1  # the first call tells a sample's size
-        try:
-            while following < end or calls:
+        setup = StudioSetup(setup=request.setup, stored=await self._stored(request.setup))
+        filming = Filming(self._pool, setup, may_fill_the_machine=True)
+        async with aclosing(filming.batches(request.start, end, request.batch)) as batches:
+            async for batch in batches:
                 if self._draining.is_set():
                     raise Refusal("the server is shutting down", Code.UNAVAILABLE)
-                while following < end and len(calls) < lanes:
-                    count = min(batch, end - following)
-                    calls.append(asyncio.create_task(self._film(setup, following, count)))
-                    following += count
-                response = await calls.popleft()
-                await context.write(response.batch)
-                batch = request.batch or min(max(RESPONSE_BYTES // response.sample_bytes, 1), MOST_ROWS)
-                lanes = CALLS_A_REPLICA * self._pool.replicas
-        finally:
-            for unwanted in calls:
-                unwanted.cancel()
-
-    async def _film(self, setup: Remembered, start: int, count: int) -> SynthesizeBatchResponse:
-        await self._pool.take_turn()
-        try:
-            request = SynthesizeBatchRequest(start=start, count=count, alone=self._pool.replicas == 1)
-            return await self._pool.call(lambda replica: setup.ask(replica.SynthesizeBatch, request))
-        finally:
-            self._pool.end_turn()
+                await context.write(batch)
 
     async def _stored(self, setup: SynthesisSetup) -> str:
         """The flow's name in the storage, if it has one."""

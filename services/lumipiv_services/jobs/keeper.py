@@ -17,34 +17,46 @@ from ray.serve.handle import DeploymentHandle
 from lumipiv import __version__
 from lumipiv.errors import LumipivError
 from lumipiv.v1 import jobs_pb2 as pb
+from lumipiv.v1.models_pb2 import ModelVersion
 from lumipiv.wire.jobs import ENDED, state_name
+from lumipiv.wire.models import BY_DIGEST
 from lumipiv.wire.status import Code, Refusal
 from lumipiv_services.config import Config
 from lumipiv_services.jobs.files import check_count, fingerprint, is_digest, missing_uploads, plain_path, upload_name
+from lumipiv_services.jobs.models import ModelStore
 from lumipiv_services.jobs.records import ID_DIGITS, Records, folder_name, parts_name, result_name
 from lumipiv_services.jobs.runner import KINDS, Runner, named_paths
 from lumipiv_services.storage import Storage
+from lumipiv_services.training.crew import Crew
+from lumipiv_services.training.groups import free_abandoned
 from lumipiv_services.worker import MOST_DEATHS, Answering, settle_in
 
 log = logging.getLogger("ray.serve")
 
 MOST_UNFINISHED = 1000
 UPLOADS_KEPT, SWEEP_EVERY = 86_400, 3600  # seconds, for uploads that no job names
+FREE_EVERY = 3  # seconds, for what killed trainings had reserved
 SHORTEST_ID = 4
 SHOWN = 20  # jobs on the page
 
 
 class Keeper(Answering):
     async def __init__(  # type: ignore[misc]
-        self, config: Config, handles: Mapping[str, DeploymentHandle], placement: dict[str, Any], running: int
+        self,
+        config: Config,
+        handles: Mapping[str, DeploymentHandle],
+        placement: dict[str, Any],
+        running: int,
+        crew: Crew,
     ) -> None:
         settle_in()
         self._config, self._handles, self._runner = config, handles, ray.remote(**placement)(Runner)
         self._storage = Storage(config.storage)
-        self._records = Records(self._storage)
+        self._records, self._models, self._crew = Records(self._storage), ModelStore(self._storage), crew
         self._jobs = {job.id: job for job in sorted(self._records.all(), key=_place)}  # the oldest first
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._slots = asyncio.Semaphore(running)
+        self._training_slots = asyncio.Semaphore(config.training.running)  # its own, since it waits for other jobs
         self._changing = asyncio.Lock()
         self._ended = metrics.Counter("lumipiv_jobs_ended", "Jobs that have ended.", ("state",))
         for job in self._jobs.values():
@@ -52,16 +64,16 @@ class Keeper(Answering):
                 job.state = pb.JOB_STATE_QUEUED
                 if not self._lacks(job.kind):  # otherwise it waits for a server that can run it
                     self._start(job)
-        self._sweeper = asyncio.create_task(self._sweep_now_and_then())
+        self._chores = [asyncio.create_task(chore) for chore in (self._sweep_now_and_then(), _free_now_and_then())]
 
     def _lacks(self, kind: str) -> list[str]:
-        return [name for name in KINDS[kind].needs if name not in self._handles]
+        return [name for name in KINDS[kind].needs if name not in self._config.services]
 
     async def submit(self, request: pb.SubmitJobRequest) -> pb.Job:
         return await self._queue(request, *await asyncio.to_thread(self._identify, request))
 
-    async def submit_all(self, requests: Sequence[pb.SubmitJobRequest]) -> list[pb.Job]:
-        """Checks them all before it queues any."""
+    async def submit_all(self, requests: Sequence[pb.SubmitJobRequest], wanted_by: str = "") -> list[pb.Job]:
+        """Checks them all before it queues any. `wanted_by` is the job that asks, if one does."""
         checked = []
         for number, request in enumerate(requests, 1):
             try:
@@ -69,17 +81,23 @@ class Keeper(Answering):
             except LumipivError as error:
                 code = getattr(error, "code", Code.INVALID_ARGUMENT)
                 raise Refusal(f"{request.name[:200] or f'run {number}'}: {error}", code) from None
-        return [await self._queue(*each) for each in checked]
+        return [await self._queue(*each, wanted_by) for each in checked]
 
-    async def _queue(self, request: pb.SubmitJobRequest, job_id: str, files_now: str) -> pb.Job:
+    async def _queue(self, request: pb.SubmitJobRequest, job_id: str, files_now: str, wanted_by: str = "") -> pb.Job:
         async with self._changing:
-            if job_id in self._jobs:
-                stands = await asyncio.to_thread(self._stands, self._jobs[job_id])
-                if stands:
-                    return self._jobs[job_id]
+            if wanted_by and wanted_by not in self._tasks:
+                raise Refusal(f"job {wanted_by} has ended", Code.FAILED_PRECONDITION)
+            job = self._jobs.get(job_id)
+            stands = await asyncio.to_thread(self._stands, job) if job else False
+            if job and stands:
+                if job.wanted_by not in ("", wanted_by) and job.state not in ENDED:
+                    job.wanted_by = ""
+                    await asyncio.to_thread(self._records.save, job)
+                return job
             if len(self._tasks) >= MOST_UNFINISHED:
                 raise Refusal(f"{MOST_UNFINISHED:,} jobs are unfinished, which is the limit", Code.RESOURCE_EXHAUSTED)
             job = pb.Job(id=job_id, kind=request.WhichOneof("work"), name=request.name, state=pb.JOB_STATE_QUEUED)
+            job.wanted_by = wanted_by
             job.submitted.GetCurrentTime()
             await asyncio.to_thread(self._store, job, request, files_now)
             self._jobs.pop(job_id, None)
@@ -98,6 +116,7 @@ class Keeper(Answering):
         check_count(request.files)
         if len({str(plain_path(file.path)).lstrip("/") for file in request.files}) < len(request.files):
             raise LumipivError("two of the files have the same path")
+        KINDS[kind].settle(getattr(request, kind), self._models, self._crew)
         files_now = fingerprint(paths, self._config.roots)
         uploads = sorted((file.path, file.sha256) for file in request.files)
         work = getattr(request, kind).SerializeToString(deterministic=True)
@@ -133,22 +152,29 @@ class Keeper(Answering):
             raise LumipivError("the page token is not from this server")
         older = sorted((job for job in self._jobs.values() if not token or _place(job) < token), key=_place)[::-1]
         token = _place(older[size - 1]) if len(older) > size else ""
-        return pb.ListJobsResponse(jobs=map(_brief, older[:size]), next_page_token=token)
+        return pb.ListJobsResponse(
+            jobs=[_without(job, "summary_json", "losses") for job in older[:size]], next_page_token=token
+        )
 
     async def overview(self) -> tuple[list[pb.Job], Counter[str]]:
         """The jobs to show, those under way first, and how many are in each state."""
         jobs = sorted(self._jobs.values(), key=lambda job: job.state == pb.JOB_STATE_RUNNING)[::-1]
-        return [_brief(job) for job in jobs[:SHOWN]], Counter(state_name(job) for job in jobs)
+        return [_without(job, "summary_json") for job in jobs[:SHOWN]], Counter(state_name(job) for job in jobs)
 
     async def cancel(self, start: str) -> pb.Job:
         async with self._changing:
             job = await self.get(start)
-            if task := self._tasks.pop(job.id, None):
-                task.cancel()
-                await asyncio.wait([task])
-            if job.state not in ENDED:
-                await self._end(job, pb.JOB_STATE_CANCELLED)
+            for one in job, *(other for other in self._jobs.values() if other.wanted_by == job.id):
+                if task := self._tasks.pop(one.id, None):
+                    task.cancel()
+                    await asyncio.wait([task])
+                if one.state not in ENDED:
+                    await self._end(one, pb.JOB_STATE_CANCELLED)
             return job
+
+    async def publish(self, name: str, reference: str, job_id: str) -> ModelVersion:
+        async with self._changing:
+            return await asyncio.to_thread(self._models.add, name, reference, job_id)
 
     async def delete(self, start: str) -> None:
         async with self._changing:
@@ -174,9 +200,11 @@ class Keeper(Answering):
 
     def _uploads_of(self, job_id: str) -> set[str]:
         try:
-            return {file.sha256 for file in self._records.request(job_id)[0].files}
+            request = self._records.request(job_id)[0]
         except LumipivError:  # such a job can never run again
             return set()
+        model = request.measure.options.model.partition(BY_DIGEST)[2]
+        return {file.sha256 for file in request.files} | ({model} if model else set())
 
     def _remove_unused(self, digests: set[str]) -> None:
         for job_id in self._jobs:
@@ -189,7 +217,7 @@ class Keeper(Answering):
 
     async def _see_through(self, job: pb.Job) -> None:
         summary = error = ""
-        async with self._slots:
+        async with self._training_slots if job.kind == "train" else self._slots:
             job.state = pb.JOB_STATE_RUNNING
             try:
                 summary = await self._run_despite_deaths(job)
@@ -217,12 +245,11 @@ class Keeper(Answering):
     async def _run(self, job: pb.Job) -> str:
         room = await asyncio.to_thread(self._storage.workroom, job.id)
         runner: Any = self._runner.remote()
-        result = asyncio.ensure_future(runner.run.remote(job.id, self._config, self._handles, room))
+        result = asyncio.ensure_future(runner.run.remote(job.id, self._config, self._handles, self._crew, room))
         try:
             while not result.done():
                 await asyncio.wait([result], timeout=0.25)
-                done, total = await runner.progress.remote()
-                job.done, job.total = max(job.done, done), total or job.total
+                _advance(job, await runner.progress.remote())
             return result.result()
         finally:
             result.cancel()
@@ -249,8 +276,26 @@ def _place(job: pb.Job) -> str:
     return f"{job.submitted.ToMicroseconds():020}-{job.id}"
 
 
-def _brief(job: pb.Job) -> pb.Job:
+def _advance(job: pb.Job, progress: pb.Job) -> None:
+    """A runner that has been started again goes over what was done, which is no step back."""
+    if progress.unit and (progress.unit != job.unit or progress.done >= job.done):
+        job.done, job.total, job.unit = progress.done, progress.total, progress.unit
+        del job.losses[:]
+        job.losses.extend(progress.losses)
+
+
+def _without(job: pb.Job, *fields: Any) -> pb.Job:
     brief = pb.Job()
     brief.CopyFrom(job)
-    brief.ClearField("summary_json")
+    for name in fields:
+        brief.ClearField(name)
     return brief
+
+
+async def _free_now_and_then() -> None:
+    while True:
+        try:
+            await asyncio.to_thread(free_abandoned)
+        except Exception as error:
+            log.warning("cannot free what an ended training had reserved: %s", error)
+        await asyncio.sleep(FREE_EVERY)

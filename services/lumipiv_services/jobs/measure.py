@@ -6,6 +6,8 @@ import time
 import zlib
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,39 +15,57 @@ import numpy as np
 from lumipiv.errors import LumipivError
 from lumipiv.io.parts import Parts
 from lumipiv.job import Loaded, Outcome
-from lumipiv.options import Options, check_options
+from lumipiv.learning.model import Model
+from lumipiv.options import Options
 from lumipiv.series import measure_to_file
 from lumipiv.shots import Shot
 from lumipiv.v1.jobs_pb2 import MeasureJob
 from lumipiv.wire.arrow import MOST_ROWS
-from lumipiv.wire.inference import EXCLUSIONS, Row, Setup, decode_rows, encode_rows, given_options
+from lumipiv.wire.inference import EXCLUSIONS, Row, Setup, decode_rows, encode_rows, read_options
 from lumipiv.wire.remote import RemoteJob
 from lumipiv_services.dispatch.flow import Flow
+from lumipiv_services.jobs.files import LONGEST_PATH
 from lumipiv_services.jobs.kinds import Bench, Kind
+from lumipiv_services.jobs.models import ModelStore
+from lumipiv_services.training.crew import Crew
 
 PART_SECONDS, PART_BYTES = 2, 2**26
 
 
 def _check(work: MeasureJob) -> list[str]:
-    check_options(given_options(work.options))
+    if len(work.model_label) > LONGEST_PATH:
+        raise LumipivError(f"the model's label is longer than {LONGEST_PATH:,} characters")
     if not work.inputs:
         raise LumipivError("the job names no inputs")
     return [*work.inputs, *work.mask, *work.hidden]
 
 
+def _settle(work: MeasureJob, store: ModelStore, crew: Crew) -> None:
+    """The job keeps to the version that is the newest now."""
+    if model := _model(work, store):
+        work.options.model = model.name
+    read_options(work.options, model)
+
+
+def _model(work: MeasureJob, store: ModelStore) -> Model | None:
+    return store.load(work.options.model) if work.options.HasField("model") else None
+
+
 def _run(work: MeasureJob, bench: Bench) -> dict[str, Any]:
-    given = given_options(work.options)
+    model, given = _model(work, ModelStore(bench.storage)), {}
+    model = model and replace(model, name=work.model_label or model.name)
     for name in EXCLUSIONS:
         if paths := [bench.path(one) for one in getattr(work, name)]:
             given[name] = paths if len(paths) > 1 else paths[0]
-    job = _ResumingJob([bench.path(name) for name in work.inputs], check_options(given), bench)
+    job = _ResumingJob([bench.path(name) for name in work.inputs], read_options(work.options, model, **given), bench)
     for name in "settings", "sources":
         job.layout.attrs[name] = bench.as_on_the_client(job.layout.attrs[name])
     with closing(Parts(bench.output)) as parts:
-        return measure_to_file(job, parts, bench.progress, overwrite=False) | {"resumed": job.resumed}
+        progress = partial(bench.progress, unit="pairs")
+        return measure_to_file(job, parts, progress, overwrite=False) | {"resumed": job.resumed}
 
 
-MEASURE = Kind(("inference",), _check, _run)
+MEASURE = Kind(("inference",), _check, _run, _settle)
 
 
 class _ResumingJob(RemoteJob):

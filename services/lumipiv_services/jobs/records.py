@@ -57,15 +57,24 @@ class Records:
                     log.warning("%s. It is left as it is", error)
 
     def _write(self, job_id: str, name: str, message: Message, **more: str) -> None:
-        fields = json_format.MessageToDict(message, preserving_proto_field_name=True)
-        stored = {"format_version": FORMAT_VERSION, "lumipiv_version": __version__, name: fields, **more}
-        self._storage.write(f"{folder_name(job_id)}/{name}.json", json.dumps(stored, indent=1).encode())
+        write_message(self._storage, f"{folder_name(job_id)}/{name}.json", name, message, **more)
 
     def _read(self, job_id: str, name: str, message: M) -> tuple[M, dict[str, Any]]:
-        try:
-            stored = json.loads(self._storage.read(f"{folder_name(job_id)}/{name}.json") or b"")
-            if stored["format_version"] > FORMAT_VERSION:
-                raise ValueError("a newer lumipiv wrote it")
-            return json_format.ParseDict(stored[name], message), stored
-        except (ValueError, KeyError, TypeError, json_format.ParseError) as error:
-            raise LumipivError(f"cannot read {name}.json of job {job_id}: {error}") from None
+        return read_message(self._storage, f"{folder_name(job_id)}/{name}.json", name, message)
+
+
+def write_message(storage: Storage, place: str, key: str, message: Message, **more: str) -> None:
+    fields = json_format.MessageToDict(message, preserving_proto_field_name=True)
+    stored = {"format_version": FORMAT_VERSION, "lumipiv_version": __version__, key: fields, **more}
+    storage.write(place, json.dumps(stored, indent=1).encode())
+
+
+def read_message(storage: Storage, place: str, key: str, message: M) -> tuple[M, dict[str, Any]]:
+    """With all that its file holds."""
+    try:
+        stored = json.loads(storage.read(place) or b"")
+        if stored["format_version"] > FORMAT_VERSION:
+            raise ValueError("a newer lumipiv wrote it")
+        return json_format.ParseDict(stored[key], message), stored
+    except (ValueError, KeyError, TypeError, json_format.ParseError) as error:
+        raise LumipivError(f"cannot read {place} in the storage: {error}") from None

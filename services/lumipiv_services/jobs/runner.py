@@ -4,67 +4,78 @@ import asyncio
 import json
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from logging.handlers import BufferingHandler
 from pathlib import Path
+from typing import Any
 
+from ray import serve
 from ray.serve.handle import DeploymentHandle
 
 from lumipiv import __version__
 from lumipiv.errors import LumipivError
-from lumipiv.v1.jobs_pb2 import SubmitJobRequest
+from lumipiv.v1.jobs_pb2 import Job, Losses, SubmitJobRequest
 from lumipiv.wording import printable
 from lumipiv_services.config import Config
-from lumipiv_services.dispatch.handles import Lookout
-from lumipiv_services.dispatch.pool import pools
+from lumipiv_services.dispatch.handles import APPLICATION
+from lumipiv_services.dispatch.pool import follow_for_ever, pools
 from lumipiv_services.jobs.files import fingerprint, lay_out
 from lumipiv_services.jobs.kinds import Bench
 from lumipiv_services.jobs.measure import MEASURE
 from lumipiv_services.jobs.records import Records, parts_name, result_name
 from lumipiv_services.jobs.simulate import SIMULATE
+from lumipiv_services.jobs.train import TRAIN
 from lumipiv_services.storage import Storage
+from lumipiv_services.training.crew import Crew
 from lumipiv_services.worker import settle_in
 
-KINDS = {"measure": MEASURE, "simulate": SIMULATE}  # by their names in SubmitJobRequest
+KINDS = {"measure": MEASURE, "simulate": SIMULATE, "train": TRAIN}  # by their names in SubmitJobRequest
 MOST_NOTICES = 100
-LOOK_EVERY = 2  # seconds, for replicas that have come or gone
 
 
 class Runner:
     def __init__(self) -> None:
         settle_in()
         logging.getLogger("ray.serve").setLevel(logging.WARNING)
-        self._progress = 0, 0
+        self._progress = Job()
 
-    async def progress(self) -> tuple[int, int]:
+    async def progress(self) -> Job:
+        """Only the fields that tell of it."""
         return self._progress
 
-    async def run(self, job_id: str, config: Config, handles: Mapping[str, DeploymentHandle], room: Path) -> str:
+    def _report(self, done: int, total: int, unit: str, losses: Sequence[Losses] = ()) -> None:
+        self._progress = Job(done=done, total=total, unit=unit, losses=losses)
+
+    async def tell(self, news: Any) -> None:
+        for listener in self._bench.listeners:
+            await asyncio.to_thread(listener, news)
+
+    async def run(
+        self, job_id: str, config: Config, handles: Mapping[str, DeploymentHandle], crew: Crew, room: Path
+    ) -> str:
         """Stores the result, and returns the summary as JSON. `room` is an empty local folder."""
-        bench = Bench(
+        bench = self._bench = Bench(
+            job_id=job_id,
             storage=Storage(config.storage),
             parts=f"{parts_name(job_id)}/{__version__}",  # another release may measure differently
             uploads=room.resolve() / "uploads",
             output=room / "result",
             roots=config.roots,
-            handles=handles,
+            handles={**handles, "jobs": serve.get_deployment_handle("jobs", APPLICATION)},
             pools=pools(handles),
             loop=asyncio.get_running_loop(),
-            progress=lambda *progress: setattr(self, "_progress", progress),
+            progress=self._report,
+            crew=crew,
         )
-        work = asyncio.create_task(asyncio.to_thread(_work, job_id, bench))
-        lookout = Lookout()
-        while not work.done():
-            overview = await lookout.deployments()
-            for pool in bench.pools.values():
-                await pool.follow(overview)
-            await asyncio.wait([work], timeout=LOOK_EVERY)
+        following = asyncio.create_task(follow_for_ever(bench.pools.values()))
         try:
-            return work.result()
+            return await asyncio.to_thread(_work, job_id, bench)
         except (LumipivError, OSError) as error:
             raise LumipivError(
                 bench.as_on_the_client(printable(error)).replace(str(bench.output), "the result on the server")
             ) from None
+        finally:
+            following.cancel()
 
 
 def named_paths(request: SubmitJobRequest) -> list[str]:

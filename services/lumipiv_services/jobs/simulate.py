@@ -1,9 +1,9 @@
 """The job that simulates a rig. Its legs are done by the flow replicas, and kept here."""
 
-import asyncio
 import io
 import json
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,10 @@ import numpy as np
 from lumipiv.io.parts import read_arrays
 from lumipiv.options import check_as
 from lumipiv.simulation_options import SimulationOptions
-from lumipiv.simulation_run import Arrays, Run
+from lumipiv.simulation_run import Run
 from lumipiv.v1.jobs_pb2 import SimulateJob
 from lumipiv.wire.inference import given_options
 from lumipiv.wire.rigs import rig_from_json
-from lumipiv_services.dispatch.handles import call
 from lumipiv_services.jobs.kinds import Bench, Kind
 
 
@@ -32,11 +31,8 @@ def _check(work: SimulateJob) -> list[str]:
 def _run(work: SimulateJob, bench: Bench) -> dict[str, Any]:
     run = _settled(work)
     told = json.dumps(run.rig.record()), json.dumps(given_options(work.options))
-
-    def leg(state: Arrays | None) -> tuple[Arrays, Arrays]:
-        return asyncio.run_coroutine_threadsafe(call(bench.handles["flow"], "leg", *told, state), bench.loop).result()
-
-    return run.write(bench.output, _StoredShelf(bench), leg, bench.progress) | {"device": "the server"}
+    leg, progress = partial(bench.ask, "flow", "leg", *told), partial(bench.progress, unit="D/U")
+    return run.write(bench.output, _StoredShelf(bench), leg, progress) | {"device": "the server"}
 
 
 SIMULATE = Kind(("flow",), _check, _run)

@@ -1,5 +1,6 @@
 // Asks the gateway for news while the tab can be seen, and shows it. Users' words only ever go into textContent.
 
+import { drawLosses } from "./losses.js";
 import { Picture, decode } from "./picture.js";
 
 const $ = (id) => document.getElementById(id);
@@ -72,11 +73,12 @@ function resize(list, length, make) {
 
 function fill(list, rows) {
   resize(list, rows.length, () => $("row").content.firstElementChild.cloneNode(true)).forEach((item, index) => {
-    const [name, value, state, bar, note] = item.children, row = rows[index];
+    const [name, value, state, bar, note, figure] = item.children, row = rows[index];
     write(name, row.name);
     write(value, row.value);
     badge(state, row.state);
     write(note, row.note ?? "");
+    drawLosses(figure, row.losses ?? []);
     bar.hidden = row.progress === undefined;
     bar.ariaLabel = row.name;
     if (Number.isFinite(row.progress)) bar.value = row.progress;
@@ -140,12 +142,13 @@ function serviceRow({ name, status, replicas, starting, min_replicas: least, max
   return { name, value, state: status, note: note.filter(Boolean).join(" · ") };
 }
 
-function jobRow({ id, kind, name, state, done, total, error, submitted }) {
+function jobRow({ id, kind, name, state, done, total, error, submitted, unit = "", losses }) {
   const time = new Date(submitted * 1000).toLocaleString([], { dateStyle: "short", timeStyle: "short" });
   return {
     name: name || id,
-    value: total ? `${done} of ${total}` : "",
+    value: total ? `${done} of ${total} ${unit}`.trim() : "",
     state,
+    losses,
     progress: state === "running" ? done / total : undefined, // not finite while the total is unknown
     note: `${kind} ${id} · ${time}${error ? `\n${error}` : ""}`,
   };

@@ -1,8 +1,9 @@
 // Draws a field over its image, with axes and a legend. Places are columns and rows of the whole frame.
 
-import { BLUE_TO_RED, LIGHT, Range, STATUSES, VIRIDIS, rgb } from "./scales.js";
+import { BLUE_TO_RED, LIGHT, Range, STATUSES, VIRIDIS, rgb, short } from "./scales.js";
 
 const SATURATED = 255, MARK = [255, 43, 214];
+const INFERRED = 2, HATCH = 9; // its status, and the CSS px between the lines that mark it
 const ARROWS = 32, CLOSEST = 15; // along the picture's longer side, unless they are then fewer CSS px apart
 const MARGIN = { left: 46, top: 24, right: 14, bottom: 42 };
 const GREYS = Array.from({ length: 256 }, (_, level) => Array(3).fill(Math.round(255 * (level / 255) ** 0.7)));
@@ -30,8 +31,6 @@ export function decode(bytes) {
   view.speed = view.u.map((u, index) => Math.hypot(u, view.v[index]));
   return view;
 }
-
-const short = (value) => String(Number(value.toPrecision(3))).replace("-", "−");
 
 function element(tag, text, colour) {
   const made = Object.assign(document.createElement(tag), { textContent: text });
@@ -97,6 +96,7 @@ export class Picture {
     this.#paint(view.image, layer === "vectors" ? 0.45 : 1, (index) => GREYS[view.greys[index]]);
     if (layer === "status") this.#paint(view.field, opacity, (index) => STATUS_COLOURS[view.status[index]], false);
     else if (opacity) this.#paint(view.field, opacity, (index) => colourOf(view[quantity][index]));
+    if (quantity) this.#hatch(zoom);
     if (marked && view.greys.includes(SATURATED)) {
       this.#paint(view.image, 1, (index) => view.greys[index] === SATURATED && MARK);
     }
@@ -119,6 +119,30 @@ export class Picture {
     Object.assign(this.#sheet, { width: columns, height: rows }).getContext("2d").putImageData(pixels, 0, 0);
     this.#pen.imageSmoothingEnabled = smooth;
     this.#pen.drawImage(this.#sheet, column - across / 2, row - down / 2, columns * across, rows * down);
+  }
+
+  // Diagonal lines over the vectors that were inferred.
+  #hatch(zoom) {
+    const pen = this.#pen, { field, frame, status } = this.#view;
+    if (!status.includes(INFERRED)) return;
+    pen.save();
+    pen.beginPath();
+    for (let row = 0; row < field.rows; row++) {
+      const line = status.subarray(row * field.columns, (row + 1) * field.columns);
+      for (let start = line.indexOf(INFERRED), end; start >= 0; start = line.indexOf(INFERRED, end)) {
+        for (end = start; line[end] === INFERRED; ) end++;
+        const [left, top] = [field.column + (start - 0.5) * field.across, field.row + (row - 0.5) * field.down];
+        pen.rect(left, top, (end - start) * field.across, field.down);
+      }
+    }
+    pen.clip();
+    pen.beginPath();
+    for (let column = 0; column < frame.columns + frame.rows; column += HATCH / zoom) {
+      pen.moveTo(column, 0);
+      pen.lineTo(column - frame.rows, frame.rows);
+    }
+    Object.assign(pen, { lineWidth: 1 / zoom, strokeStyle: "#fff7" }).stroke();
+    pen.restore();
   }
 
   // Every few vectors, scaled so that the fastest reaches the next.
@@ -185,6 +209,7 @@ export class Picture {
     }[quantity ?? layer] ?? "";
     part("bar").hidden = !colours;
     part("shares").hidden = layer !== "status";
+    part("inferred").hidden = !quantity || !view.status.includes(INFERRED);
     if (colours) {
       const stops = colours.filter((_, level) => level % 15 === 0).map((colour) => `rgb(${colour})`);
       part("colours").style.background = `linear-gradient(to right, ${stops})`;

@@ -12,6 +12,8 @@ export function rgb(hex) {
   return [1, 3, 5].map((start) => parseInt(hex.slice(start, start + 2), 16));
 }
 
+export const short = (value) => String(Number(value.toPrecision(3))).replace("-", "−");
+
 export const VIRIDIS = ramp(
   "#440154", "#472d7b", "#3b528b", "#2c728e", "#21918c", "#28ae80", "#5ec962", "#addc30", "#fde725",
 );
