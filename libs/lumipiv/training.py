@@ -149,10 +149,11 @@ def fetch_model(jobs: "Jobs", job: str, paths: tuple[Path, Path], *, overwrite: 
 def trained(course: Course, folder: Path, device: str, stages: Stages) -> Checkpoint:
     """Carries on from the folder's checkpoint for this very course, and leaves the last one there."""
     like = None if course.like is None else hashlib.sha256(course.like.tobytes()).hexdigest()
-    key = key_of(__version__, course.rig.record(), course.options.model_dump(exclude={"device"}), like)
+    settings = course.options.model_dump(exclude={"device"}), repr(course.schedule)
+    key = key_of(__version__, course.rig.record(), settings, like)
     progress = stages("steps")
     with closing(Parts(folder / f"training-{key}")) as parts, writing(parts.folder):
-        kept = parts.load("checkpoint")
+        kept = parts.load(0)
         resume = Checkpoint.from_bytes(kept["bytes"].tobytes()) if kept else None
         if resume:
             log.info("%d steps are trained already, in %s", resume.step, parts.folder)
@@ -160,7 +161,7 @@ def trained(course: Course, folder: Path, device: str, stages: Stages) -> Checkp
 
 
 def _keep(parts: Parts, progress: Any, steps: int, state: Checkpoint) -> None:
-    parts.store("checkpoint", {"bytes": np.frombuffer(state.to_bytes(), np.uint8)})
+    parts.store(0, {"bytes": np.frombuffer(state.to_bytes(), np.uint8)})
     if progress:
         progress(state.step, steps)
 
