@@ -9,7 +9,7 @@ SIMULATED := tests/kernels/test_cuda.py
 PROTOC := $(BIN)/python -m grpc_tools.protoc -Iproto proto/lumipiv/v1/*.proto
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: install demo up test lint stubs tools bench weights
+.PHONY: install demo up test lint stubs tools bench weights general
 
 install: .venv/installed
 
@@ -46,6 +46,10 @@ bench: .venv-bench/installed
 
 weights: .venv/installed
 	$(BIN)/python training/train_planar.py
+
+# The shipped shadow filler. Its simulations and checkpoints are kept, so it resumes.
+general: .venv/installed
+	$(BIN)/python training/train_general.py lumipiv-cache/general
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -4,7 +4,7 @@ import argparse
 import importlib
 import warnings
 
-PARTS = "accuracy", "speed", "command", "synthesis", "services", "flow"
+PARTS = "accuracy", "speed", "command", "synthesis", "services", "flow", "shadows"
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

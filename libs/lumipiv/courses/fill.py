@@ -13,7 +13,7 @@ from scipy import ndimage
 from lumipiv.courses.course import Assessment, Course
 from lumipiv.courses.fill_trial import Trial
 from lumipiv.learning.fill_exercises import FillLesson, Scene
-from lumipiv.learning.fill_network import FillNetwork, turned
+from lumipiv.learning.fill_network import VELOCITY, FillNetwork, turned
 from lumipiv.learning.loop import Schedule
 from lumipiv.learning.model import GENERAL, Arrays, Model, read_model
 from lumipiv.learning.tensors import Tensors, with_weights
@@ -128,7 +128,7 @@ class _RigScenes:
         self._skews = (fade * np.array([[right, -down], [down, right], [0 * down, 0.5 + 0 * down]])).astype(np.float32)
 
     def _turned(self, planes: np.ndarray) -> np.ndarray:
-        return turned(torch.from_numpy(planes.astype(np.float32)), self._quarters, (slice(0, 2),)).numpy()
+        return turned(planes.astype(np.float32), self._quarters, VELOCITY)
 
     def draw(self, runs: list[np.ndarray], rng: np.random.Generator) -> Scene:
         run = runs[rng.integers(len(runs))]

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional
@@ -49,11 +50,16 @@ class FillNetwork(nn.Module):
             torch.where(given[:, SWAY] > 0, mean - drift, 0) / scale,
             given[:, SWAY] / scale,
         ]
-        features = self.stem(torch.cat(planes, 1).contiguous(memory_format=torch.channels_last))
+        # The stem's convolution, as one product with each patch: on so few planes that is much quicker.
+        patches = torch.cat(planes, 1).unflatten(3, (-1, PATCH)).unflatten(2, (-1, PATCH)).permute(0, 2, 4, 3, 5, 1)
+        weights = self.stem.weight.permute(0, 2, 3, 1).flatten(1)
+        patches = patches.to(weights.dtype, memory_format=torch.contiguous_format).flatten(3)
+        features = functional.linear(patches, weights, self.stem.bias).permute(0, 3, 1, 2)
         # Which way the eddies are carried, and where rest lies among the velocities.
         heading = drift / (scale + drift.norm(dim=1, keepdim=True))
         features = features + functional.pad(2 * heading, (0, 0, 0, 0, 0, features.shape[1] - 2)).to(features.dtype)
-        found = functional.pixel_shuffle(self.head(self.body(features)).float().contiguous(), PATCH)
+        found = self.head(self.body(features)).float().unflatten(1, (4, PATCH, PATCH)).permute(0, 1, 4, 2, 5, 3)
+        found = found.reshape(len(given), 4, *given.shape[2:])
         found = smooth(torch.cat([guess + found[:, :2], found[:, 2:]], 1))
         return Filled(found[:, :2] * scale + drift, (2 * found[:, 2:] - 2).clamp(-7, 3).exp() * scale, scale)
 
@@ -81,11 +87,11 @@ def spread(values: torch.Tensor, known: torch.Tensor, levels: int = 4) -> torch.
     return torch.addcmul(weighted, 1 - known, functional.interpolate(coarse, values.shape[2:], mode="bilinear"))
 
 
-def turned(planes: torch.Tensor, quarters: int, vectors: tuple[slice, ...]) -> torch.Tensor:
-    """Turns a stack of planes by quarters, anticlockwise on the image, and with it those pairs that are vectors."""
-    for _ in range(quarters % 4):
-        planes = planes.rot90(1, (-2, -1))
-        for pair in vectors:
-            right, down = planes[..., pair, :, :].unbind(-3)
-            planes[..., pair, :, :] = torch.stack([down, -right], -3)
+def turned(planes: np.ndarray, quarters: int, *vectors: slice) -> np.ndarray:
+    """Turns (C, h, w) by quarters, anticlockwise on the image, and with it those pairs of planes that are vectors."""
+    if quarters % 4:
+        planes = np.rot90(planes, quarters, (1, 2)).copy()
+        for pair in vectors * (quarters % 4):
+            right, down = planes[pair]
+            planes[pair] = np.stack([down, -right])
     return planes

@@ -1,7 +1,7 @@
 """Between arrays and torch: devices, precision and a network's weights."""
 
 import logging
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import TypeVar
 
@@ -25,13 +25,18 @@ def torch_device(device: str) -> torch.device:
     return torch.device(device)
 
 
-def mixed_precision(device: torch.device, wanted: bool = True) -> AbstractContextManager[object]:
-    """bfloat16, where the hardware has it. It has float32's range, so the loss needs no scaling."""
+def quickest_type(device: torch.device) -> torch.dtype:
+    """bfloat16, where the hardware has it. It has float32's range, so a loss needs no scaling."""
     if device.type == "cuda":
         is_native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
         is_native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-    return torch.autocast(device.type, torch.bfloat16, enabled=wanted and is_native)
+    return torch.bfloat16 if is_native else torch.float32
+
+
+def mixed_precision(device: torch.device, wanted: bool = True) -> AbstractContextManager[object]:
+    is_mixed = wanted and quickest_type(device) == torch.bfloat16
+    return torch.autocast(device.type, torch.bfloat16) if is_mixed else nullcontext()
 
 
 def on_device(arrays: Arrays, device: torch.device) -> Tensors:
