@@ -105,7 +105,8 @@ class _Recorded:
     def __init__(self, parts: Parts) -> None:
         plan, stored = parts.plan(), parts.numbers()
         self.attrs: dict[str, Any] = plan["stream"]
-        self._options = check_options(json.loads(self.attrs["settings"]))
+        settings = json.loads(self.attrs["settings"])
+        self._options = check_options({name: value for name, value in settings.items() if name != "model_sha256"})
         self.grid = Grid(self._options, (self.attrs["image_rows"], self.attrs["image_columns"]))
         self.numbers: list[int] = []
         self._labels: dict[str, list[Any]] = {name: [] for name in _LABELS[:-1]}
