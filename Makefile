@@ -9,7 +9,7 @@ SIMULATED := tests/kernels/test_cuda.py
 PROTOC := $(BIN)/python -m grpc_tools.protoc -Iproto proto/lumipiv/v1/*.proto
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: install demo up test lint stubs tools bench weights general
+.PHONY: install demo up test lint stubs tools paper bench weights general
 
 install: .venv/installed
 
@@ -43,6 +43,10 @@ tools:
 # The peers get an environment of their own, because OpenPIV is under the GPL.
 bench: .venv-bench/installed
 	tests/isolated .venv-bench/bin/python benchmarks/run.py $(PARTS)
+
+# SIZE is small or full. CACHE is a folder of simulations and checkpoints.
+paper: .venv/installed
+	$(BIN)/python -m paper $(if $(SIZE),--size '$(SIZE)') $(if $(CACHE),--cache '$(CACHE)')
 
 weights: .venv/installed
 	$(BIN)/python training/train_planar.py

@@ -10,6 +10,7 @@ from matplotlib.image import AxesImage
 from matplotlib.patheffects import withStroke
 
 TILE_INCHES, WIDEST = 2.6, 13
+TITLE, MARGIN, BARS = 0.25, 0.3, 0.7  # inches above each tile, left of them all, and below
 
 
 class Scale(NamedTuple):
@@ -34,23 +35,24 @@ def tiled(rows: Sequence[Sequence[Tile | None]], names: Sequence[str] = ()) -> F
     """Every tile shows the same view as the first. `names` label the rows."""
     columns = max(map(len, rows))
     height, width = next(tile for tile in rows[0] if tile).values.shape
-    inches = min(TILE_INCHES, WIDEST / columns)
-    size = columns * inches + 0.3, len(rows) * (inches * np.clip(height / width, 0.2, 2) + 0.3) + 0.7
-    figure = Figure(figsize=size, layout="constrained")
-    parts = figure.add_gridspec(2, height_ratios=[size[1] - 0.7, 0.7])
-    above, below = figure.add_subfigure(parts[0]), figure.add_subfigure(parts[1])
-    drawn = {}
+    across = min(TILE_INCHES, WIDEST / columns)
+    down = across * float(np.clip(height / width, 0.2, 2)) + TITLE
+    # Placed by hand, since a layout engine would take most of the time.
+    figure = Figure(figsize=(columns * across + MARGIN, len(rows) * down + BARS))
+    to_shares, drawn = 1 / np.tile(figure.get_size_inches(), 2), {}
     for row, tiles in enumerate(rows):
         for column, tile in enumerate(tiles):
             if tile:
-                axes = above.add_subplot(len(rows), columns, row * columns + column + 1, facecolor="0.6")
+                place = MARGIN + column * across, BARS + (len(rows) - 1 - row) * down, 0.97 * across, down - TITLE
+                axes = figure.add_axes(tuple(place * to_shares), facecolor="0.6")
                 drawn[tile.scale] = _draw(axes, tile, width / height)
                 if names and not column:
                     axes.set_ylabel(names[row], fontsize=9, parse_math=False)
     scales = [scale for scale in drawn if scale]
     for index, scale in enumerate(scales):
-        bar = below.add_axes(((index + 0.15) / len(scales), 0.72, 0.7 / len(scales), 0.16))
-        below.colorbar(drawn[scale], cax=bar, orientation="horizontal").set_label(scale.label, fontsize=9)
+        room = columns * across / len(scales)
+        bar = figure.add_axes(tuple((MARGIN + (index + 0.2) * room, 0.7 * BARS, 0.6 * room, 0.16 * BARS) * to_shares))
+        figure.colorbar(drawn[scale], cax=bar, orientation="horizontal").set_label(scale.label, fontsize=9)
         bar.tick_params(labelsize=8)
     return figure
 
@@ -63,7 +65,7 @@ def _draw(axes: Axes, tile: Tile, aspect: float) -> AxesImage:
         rows, columns = ((np.arange(side) + 0.5) / side for side in tile.outlined.shape)
         outline(axes, columns * aspect, rows, tile.outlined > 0)
     axes.set(xticks=[], yticks=[], xlim=(0, aspect), ylim=(1, 0))
-    axes.set_title(tile.title, fontsize=9, parse_math=False)
+    axes.set_title(tile.title, fontsize=9, parse_math=False, y=1, pad=3)
     return drawn
 
 

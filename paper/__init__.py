@@ -1,0 +1,1 @@
+"""The assessments of "Experimental velocity data estimation for imperfect particle images using machine learning"."""
