@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import lumipiv
+from lumipiv.courses.likeness import camera_like
 from lumipiv.learning.model import read_model
 from lumipiv.planar.field import Status
 from lumipiv.rig import read_rig
@@ -79,3 +80,29 @@ def test_each_step_is_cached_and_nothing_is_replaced_unasked(trained, command, t
     assert sum("simulated already" in notice for notice in notices) == 3
     assert any("10 steps are trained already" in notice for notice in notices)
     assert read_model(tmp_path / "again").sha256 == read_model(folder / "model").sha256
+
+
+@pytest.mark.parametrize(("diameter", "density"), [(2.2, 0.03), (4.5, 0.008)])
+def test_the_camera_is_matched_to_a_frame(diameter, density):
+    frame = lumipiv.synthesize("uniform", rig=RIG, diameter=diameter, density=density).frames.values.reshape(
+        2, 288, 192
+    )
+    found = camera_like(frame[0], read_rig(RIG))
+    assert found["diameter"] == pytest.approx(diameter, rel=0.25)
+    assert found["density"] == pytest.approx(density, rel=0.5)
+
+
+@pytest.mark.parametrize(
+    ("rig", "options", "cause"),
+    [
+        (RIG, {"like": np.random.default_rng(0).normal(size=(99, 99))}, "no particles stand out"),
+        (RIG, {"like": np.eye(3)}, "no particles stand out"),
+        (RIG, {"recipe": "paper"}, "the kind is fill"),
+        (RIG, {"stepz": 3}, "Did you mean 'steps'"),
+        (RIG | {"shadow": [{"column": 95, "row": 140, "side": "280 px"}]}, {}, "cover over 90%"),
+    ],
+)
+def test_bad_input_is_refused_before_any_work(tmp_path, rig, options, cause):
+    with pytest.raises(lumipiv.LumipivError, match=cause):
+        lumipiv.train(rig, output=tmp_path / "model", **options)
+    assert not list(tmp_path.iterdir())

@@ -10,8 +10,10 @@ import numpy as np
 import torch
 from scipy import ndimage
 
-from lumipiv.courses.course import Assessment, Course
+from lumipiv.courses.course import Assessment, Course, Supply
 from lumipiv.courses.fill_trial import Trial
+from lumipiv.courses.likeness import camera_like
+from lumipiv.errors import LumipivError
 from lumipiv.learning.fill_exercises import FillLesson, Scene
 from lumipiv.learning.fill_network import VELOCITY, FillNetwork, turned
 from lumipiv.learning.loop import Schedule
@@ -23,14 +25,24 @@ from lumipiv.rig import Rig, read_rig
 from lumipiv.rig_prior import pooling_for
 from lumipiv.simulation_options import SimulationOptions
 from lumipiv.synthesis_options import SynthesisOptions
+from lumipiv.training_options import TrainingOptions
 
 REYNOLDS = 1, 0.8, 1.2  # of the runs, over the rig's: a real rig is never quite the one that was described
 LEARNED, CHECKED = 0.8, 0.9  # shares of the first run's time at which training ends, and then the checks
 MOST_VECTORS = 60_000_000  # kept of each run
+MOST_COVERED = 0.9
 
 
 class FillCourse(Course):
     usual_schedule = Schedule(6000, 12, 1e-3, check_every=250, weight_decay=0.03, clip=0.5, orthogonal=True)
+
+    def __init__(self, rig: Rig, options: TrainingOptions, like: np.ndarray | None, supply: Supply) -> None:
+        super().__init__(rig, options, like, supply)
+        if foreign := [name for name in ("recipe", "shadow", "distinct") if getattr(options, name) is not None]:
+            raise LumipivError(f"{foreign[0]} belongs to the kinds single and paper, but the kind is fill")
+        if (rig.mask() | rig.shadow()).mean() > MOST_COVERED:
+            raise LumipivError(f"the bodies and shadows cover over {MOST_COVERED:.0%} of the view, which is too much")
+        self._camera = {} if like is None else camera_like(like, rig)
 
     def runs(self) -> list[tuple[Rig, SimulationOptions]]:
         first = check_as(SimulationOptions, self.options.of_simulation())
@@ -61,7 +73,7 @@ class FillCourse(Course):
         return Assessment(found.card | {"widening": widening}, arrays | found.arrays)
 
     def _trial(self, times: range, device: str) -> Trial:
-        return Trial(self.rig, self.like, self.supply, times, device)
+        return Trial(self, self._camera, times, device)
 
     @cached_property
     def _times(self) -> tuple[range, range, range]:

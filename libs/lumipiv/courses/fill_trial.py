@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lumipiv.courses.course import Assessment, Supply
+from lumipiv.courses.course import Assessment, Course
 from lumipiv.errors import LumipivError
 from lumipiv.io.samples import Batch
 from lumipiv.learning.model import GENERAL, Model
@@ -13,7 +13,6 @@ from lumipiv.meter import Meter
 from lumipiv.options import check_as, check_options
 from lumipiv.planar.field import Status
 from lumipiv.results import Field
-from lumipiv.rig import Rig
 from lumipiv.rig_prior import rig_prior
 from lumipiv.synthesis_options import SynthesisOptions
 
@@ -22,10 +21,11 @@ USUAL_STEP = 6  # px between frames, where the rig does not say
 
 
 class Trial:
-    def __init__(self, rig: Rig, like: np.ndarray | None, supply: Supply, times: range, device: str) -> None:
+    def __init__(self, course: Course, camera: dict[str, float], times: range, device: str) -> None:
+        rig = course.rig
         self._rig, self._device, self._step = rig, device, rig.step or USUAL_STEP
         told = {"first": times.start, "last": times.stop - 1, "shuffle": True, "step": self._step}
-        self._samples = supply(0, check_as(SynthesisOptions, told), rig, like)
+        self._samples = course.supply(0, check_as(SynthesisOptions, camera | told), rig, course.like)
         self._count = max(EXHIBITS, min(MOST_PAIRS, len(times), MOST_PIXELS // (rig.shape[0] * rig.shape[1])))
         self._excluded = {"mask": [rig.mask()[None]]} | ({"hidden": [rig.shadow()[None]]} if rig.shadows else {})
 
