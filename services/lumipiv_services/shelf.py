@@ -1,6 +1,7 @@
 """The models that an inference replica holds."""
 
 import asyncio
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -38,10 +39,16 @@ class Shelf:
     def _load(self, sha256: str, content: bytes) -> None:
         if sha256 not in self._models:  # two streams may have sent it at once
             model = model_from(content, sha256[:12])
+            usual = sys.getswitchinterval()
+            sys.setswitchinterval(1e-4)  # or the engine would wait 5 ms for the interpreter after each of its kernels
             try:
                 _build(model)
+            except LumipivError:
+                raise
             except (KeyError, TypeError, ValueError, ArithmeticError, RuntimeError):
                 raise LumipivError("model: its card does not describe a network, so the file is damaged") from None
+            finally:
+                sys.setswitchinterval(usual)
             with self._lock:
                 self._models[sha256] = model
 

@@ -177,6 +177,24 @@ def test_the_colour_range_ignores_small_changes_and_follows_large_ones(board, po
     assert tops == ["0.2", "0.2", "0.2", "0.6"]
 
 
+def test_inferred_vectors_are_hatched_and_losses_are_drawn(board, port, tab):
+    view = measured()
+    status = np.where(view.grid.x < 0.014, 2, view.field["status"]).astype(np.uint8)  # left of column 140
+    even = {name: np.full(status.shape, 1e-9, np.float32) for name in "uv"}
+    stream(board, view=view._replace(frames=view.frames * 0, field=view.field | even | {"status": status}))
+    job = {"id": "j1", "kind": "train", "name": "wake", "error": "", "submitted": 1.8e9, "state": "running"}
+    board.jobs = [job | {"done": 40, "total": 90, "unit": "steps", "losses": [(10, 1, 0.1), (40, 0.01, 0.1)]}]
+    shown = visit(tab, port)
+    turning = drawn(tab, "Vorticity")
+    assert np.ptp(around(turning, CALM)[..., 0]) > 30 > np.ptp(around(turning, VORTEX)[..., 0])
+    expect(shown.locator("#inferred")).to_be_visible()
+    expect(shown.locator("#jobs")).to_contain_text("40 of 90 steps")
+    expect(shown.locator("#jobs figcaption")).to_contain_text("loss 0.01held out 0.1log scale, 0.01 to 1")
+    ends = "lines => lines.map(({points}) => [1, 2].flatMap(at => [points[at].x, points[at].y].map(Math.round)))"
+    assert shown.locator("#jobs polyline").evaluate_all(ends) == [[25, 0, 100, 100], [25, 50, 100, 50]]
+    assert tab.errors == []
+
+
 def test_users_words_stay_text(board, port, tab):
     stream(board, MARKUP, measured()._replace(failure=MARKUP))
     job = {"id": "j1", "kind": "measure", "name": MARKUP, "error": "", "submitted": 1.8e9}

@@ -1,6 +1,5 @@
 """The model store: models/NAME/ holds N.model, and N.json once that is whole. The keeper alone adds to it."""
 
-import json
 import logging
 import re
 import threading
@@ -113,10 +112,9 @@ class ModelStore:
             content = file.read()
         try:
             model = model_from(content, name)
-            json.dumps(model.card, allow_nan=False)
-            if sha256 and model.sha256 != sha256:
+            if model.sha256 != sha256 and sha256:  # an upload's is worked out too, while this has a thread
                 raise LumipivError("its file in the storage is damaged. Push it again")
-        except (LumipivError, ValueError) as error:
+        except ValueError as error:
             raise Refusal(f"model {name}: {error}", Code.DATA_LOSS if sha256 else Code.INVALID_ARGUMENT) from None
         return model
 

@@ -1,5 +1,6 @@
 """The job that trains a model. It asks for its simulations as jobs of their own, and keeps its workers' checkpoints."""
 
+import asyncio
 import hashlib
 import json
 import logging
@@ -21,6 +22,7 @@ from lumipiv.wire.inference import given_options, set_options
 from lumipiv.wire.jobs import ENDED
 from lumipiv.wire.models import BY_DIGEST, checked_name
 from lumipiv.wire.rigs import like_in, rig_from_json
+from lumipiv_services.dispatch.handles import call
 from lumipiv_services.jobs.files import upload_name
 from lumipiv_services.jobs.kinds import Bench, Kind
 from lumipiv_services.jobs.models import ModelStore, reference_of
@@ -58,6 +60,7 @@ def _run(work: pb.TrainJob, bench: Bench) -> dict[str, Any]:
     course = course_for(*_read(work), _no_samples)
     runs = course.runs()
     flows = [(result_name(job.id), rig) for job, (rig, _) in zip(_simulated(runs, work, bench), runs, strict=True)]
+    asyncio.run_coroutine_threadsafe(call(bench.handles["synthesis"], "address"), bench.loop)  # it starts meanwhile
     checkpoints = _Checkpoints(bench, course)
     resumed = checkpoints.step
     bench.listeners.append(checkpoints.keep)

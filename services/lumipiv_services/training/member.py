@@ -10,13 +10,15 @@ import numpy as np
 import psutil
 import ray
 import ray.train
+from ray.exceptions import RayTaskError
 from ray.serve.handle import DeploymentHandle
 from ray.train.collective import broadcast_from_rank_zero
 
 from lumipiv.rig import Rig
 from lumipiv.training_options import TrainingOptions
+from lumipiv_services.training.ahead import Ahead
 from lumipiv_services.training.crew import Crew
-from lumipiv_services.training.supply import Ahead, StreamedFlows
+from lumipiv_services.training.supply import StreamedFlows
 from lumipiv_services.worker import settle_in
 
 if TYPE_CHECKING:
@@ -47,8 +49,11 @@ def work(orders: Orders, checkpoint: bytes | None, meeting: str) -> bytes | None
     from lumipiv.learning.tensors import torch_device
 
     def checked(state: "Checkpoint") -> None:
-        if rank == 0:
-            ray.get(orders.runner.tell.remote(state.to_bytes()))
+        try:
+            if rank == 0:
+                ray.get(orders.runner.tell.remote(state.to_bytes()))
+        except RayTaskError as error:  # such as a full storage
+            raise error.cause from None
 
     torch.set_num_threads(threads)
     device = f"cuda:{rank if crew.is_ours else 0}" if crew.gpus else "cpu"
