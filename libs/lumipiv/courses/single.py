@@ -1,9 +1,8 @@
 """The whole field from one image: the paper's own course, and a better one."""
 
-import dataclasses
 import logging
 import math
-import time
+from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, lru_cache
 from typing import Any
@@ -13,7 +12,8 @@ import torch
 from torch import nn
 
 from lumipiv.courses.course import Assessment, Course, Samples, Supply
-from lumipiv.courses.single_views import described_view, mirror_of, moved, usual_filming, varied_filmings
+from lumipiv.courses.single_alterations import Alterations
+from lumipiv.courses.single_views import described_view, usual_filming, varied_filmings
 from lumipiv.learning.loop import Checkpoint, Schedule
 from lumipiv.learning.model import Arrays, Model
 from lumipiv.learning.single import NETWORKS, Design, Estimate, classes_of
@@ -31,12 +31,14 @@ log = logging.getLogger(__name__)
 TESTED = 0.15  # the share of the times, at the end, on which nothing is trained, chosen or calibrated
 CAMERAS = 24  # that differ from the usual one
 PIXELS_AT_ONCE = 2**20
+LONG = 1800  # s of training
 
 
 class ImageCourse(Course):
     """Its examples have `image` and `lit`, (n, H, W), and `truth`, (n, 2, h, w), which is NaN where unknown."""
 
     usual_recipe: str
+    cameras = 0  # that it learns from, besides the usual one
     learned: float  # the share of the times, at the start, that is trained on
 
     def __init__(self, rig: Rig, options: TrainingOptions, like: np.ndarray | None, supply: Supply) -> None:
@@ -71,24 +73,19 @@ class ImageCourse(Course):
     def _chosen_fields(self) -> np.ndarray:
         return np.random.default_rng(self.options.seed).permutation(self.fields("training"))[: self.options.distinct]
 
-    def _open(self, times: str, camera: int = 0, **changes: Any) -> Samples:
-        span, like = self.times[times], None if camera % 2 else self._like
+    def _open(self, times: str, camera: int = 0, run: int = 0, **changes: Any) -> Samples:
+        span = range(self._simulation.snapshots) if run else self.times[times]
         filming = self._cameras[camera] | {"first": span[0], "last": span[-1], "spacing": self.design.spacing}
         filming["seed"] = (self.options.seed * 3 + list(self.times).index(times)) * (CAMERAS + 1) + camera
         filming["shadow"] = "none" if self.options.shadow == "none" else "auto"
-        return self.supply(0, check_as(SynthesisOptions, filming | changes), like=like)
+        # Half of the cameras keep their own grey values, since one frame is a small sample of the user's.
+        return self.supply(run, check_as(SynthesisOptions, filming | changes), like=None if camera % 2 else self._like)
 
     @cached_property
     def regions(self) -> Arrays:
         """The `mask` and the `shadow` on the model's images."""
-        sample = self.supply(
-            0, check_as(SynthesisOptions, self._filming | {"spacing": 1, "shadow": self._shadow_option})
-        )(0, 1)
+        sample = self._source("training", spacing=1)(0, 1)
         return {"mask": np.isnan(sample["u"][0, ::-1]), "shadow": sample["hidden"][0, ::-1] != 0}
-
-    @property
-    def _shadow_option(self) -> str:
-        return "none" if self.options.shadow == "none" else "auto"
 
     @cached_property
     def lit(self) -> np.ndarray:
@@ -140,12 +137,27 @@ class ImageCourse(Course):
     def _held_out(self) -> list[Arrays]:
         return list(self.drawn("held out", self.enough(min(200, 24 * PIXELS_AT_ONCE // self.lit.size))))
 
-    def _misfit(self, estimate: Estimate, examples: Tensors) -> torch.Tensor:
-        """The witness's cross-entropy for each example."""
-        truth = examples["truth"]
-        known = self.design.in_blocks(truth[:, :1].isfinite().float(), self.design.spacing).floor()
-        weights = known * self.design.in_blocks(examples["lit"][:, None].float())
-        return -(classes_of(truth.nan_to_num(), self.design) * estimate.testimony * weights).sum(1).mean((1, 2))
+    def _misfit(self, estimate: Estimate, truth: torch.Tensor, lit: torch.Tensor) -> torch.Tensor:
+        """The witness's cross-entropy for each example. `truth` has no NaN."""
+        classes = classes_of(truth, self.design) * self.design.witnessed(lit)
+        return -(classes * estimate.testimony).sum(1).mean((1, 2))
+
+    def train(self, device: str, resume: Checkpoint | None, checked: Callable[[Checkpoint], None]) -> Checkpoint:
+        schedule = self.schedule
+        seconds = (schedule.steps - (resume.step if resume else 0)) * schedule.batch * self.seconds_an_example
+        if device == "cpu" and seconds > LONG and not (resume and resume.is_final):
+            log.warning(
+                "On a fast CPU's core, these %s steps would take about %.1f hours, unless it stops early. "
+                "Set steps to cut it short, or use a GPU",
+                f"{schedule.steps:,}",
+                seconds / 3600,
+            )
+        return super().train(device, resume, checked)
+
+    @property
+    @abstractmethod
+    def seconds_an_example(self) -> float:
+        """On one Zen 5 core."""
 
     def assess(self, model: Model, device: str) -> Assessment:
         from lumipiv.courses.single_assessment import assess
@@ -156,10 +168,6 @@ class ImageCourse(Course):
 def _unseen(loss: torch.Tensor) -> torch.Tensor:
     """Zero, with the loss's gradient. It is learned from, but is no part of what is reported or stopped on."""
     return loss - loss.detach()
-
-
-def _errors(estimate: Estimate, truth: torch.Tensor) -> torch.Tensor:
-    return (estimate.velocity - truth.nan_to_num()) * truth.isfinite()
 
 
 def _joined(examples: Iterable[Arrays]) -> Arrays:
@@ -185,6 +193,10 @@ class PaperCourse(ImageCourse):
     def usual_schedule(self) -> Schedule:  # type: ignore[override]
         return Schedule(self.EPOCHS * self._epoch, self.BATCH, self.RATE, check_every=self._epoch, anneal=False)
 
+    @property
+    def seconds_an_example(self) -> float:
+        return 1.6e-6 * self.design.rows * self.design.columns
+
     def _of_field(self, field: int) -> Arrays:
         return self.filmed("training", field, 1)
 
@@ -195,34 +207,41 @@ class PaperCourse(ImageCourse):
         return _joined(map(self._image, order.take(places, mode="wrap").tolist()))
 
     def loss(self, network: Any, examples: Tensors) -> torch.Tensor:
-        estimate, truth = network(examples["image"], examples["lit"]), examples["truth"]
         # In the paper's simulation, the velocity in a body is zero.
-        return (estimate.velocity - truth.nan_to_num()).square().mean((1, 2, 3)) + _unseen(
-            self._misfit(estimate, examples)
-        )
+        estimate, truth = network(examples["image"], examples["lit"]), examples["truth"].nan_to_num()
+        misfit = self._misfit(estimate, truth, examples["lit"])
+        return (estimate.velocity - truth).square().mean((1, 2, 3)) + _unseen(misfit)
 
 
 class SingleCourse(ImageCourse):
-    """Fresh particles for each example, seen by many cameras, and mirrored if the rig allows."""
+    """Fresh particles, seen by many cameras. Each slot of the batch works through reels of its own."""
 
-    usual_recipe, learned = "camera", 0.75
-    REEL = 24  # examples that are filmed together for one slot of the batch
-    SHOWINGS = 2  # of each, altered differently
-    MISALIGNED = 0.04  # D, at most
-
-    @property
-    def usual_schedule(self) -> Schedule:  # type: ignore[override]
-        return Schedule(6000, 8, 0.002, check_every=500, weight_decay=0.05, clip=1.0)
+    usual_recipe, learned, cameras = "camera", 0.75, CAMERAS
+    REEL, HELD_PIXELS = 24, 2**26  # examples that are filmed together; the most in all the slots' reels
+    SHOWINGS_OF_A_FIELD = 5  # beyond which a network that sees little in an image learns the fields by heart
 
     def __init__(self, rig: Rig, options: TrainingOptions, like: np.ndarray | None, supply: Supply) -> None:
         super().__init__(rig, options, like, supply)
-        self._length = max(
-            1,
-            min(
-                self.REEL, self.schedule.steps, 2**26 // (self.schedule.batch * self.design.rows * self.design.columns)
-            ),
-        )
+        steps, batch = (3600, 16) if self.design.overlaps else (1800, 8)
+        self.usual_schedule = Schedule(steps, batch, 0.004, 200, weight_decay=0.1, clip=1.0, orthogonal=True)
+        self._showings = 2 if self.design.overlaps else 4  # of each image, since long streaks are slow to film
+        room = self.HELD_PIXELS // (self.schedule.batch * self.design.rows * self.design.columns)
+        self._length = max(1, min(self.REEL, self.schedule.steps // self._showings, room))
         self._reels: dict[int, tuple[int, Arrays]] = {}
+
+    @property
+    def seconds_an_example(self) -> float:
+        return self.design.rows * self.design.columns * (5e-8 + 2e-7 * (8 / self.design.block) ** 2)
+
+    @cached_property
+    def _has_second_run(self) -> bool:
+        is_long = self.schedule.steps * self.schedule.batch > self.SHOWINGS_OF_A_FIELD * self.fields("training")
+        return is_long and self.design.overlaps and self._planes > 1 and not self.options.distinct
+
+    def runs(self) -> list[tuple[Rig, SimulationOptions]]:
+        """A second starts from another disturbance, and is only trained on."""
+        second = self._simulation.model_copy(update={"seed": 1, "planes": 2 * self._simulation.planes})
+        return super().runs() + [(self.rig, second)] * self._has_second_run
 
     def network(self) -> nn.Module:
         network = super().network()
@@ -230,58 +249,38 @@ class SingleCourse(ImageCourse):
         return network
 
     @cached_property
-    def _mirror(self) -> tuple[int, int] | None:
-        return mirror_of(self.regions["mask"], self.rig.direction)
+    def _alter(self) -> Alterations:
+        return Alterations(self.regions["mask"], self.lit, self.rig.direction, self.view["body"], self.design.spacing)
 
     def _reel(self, number: int) -> Arrays:
-        """Without the shadow, which is left out of what is lit, since it is not mirrored with the flow."""
+        """Filmed without the shadow, which does not mirror with the flow. The network is never shown what is unlit."""
         rng = np.random.default_rng([self.options.seed, 0, number])
-        is_usual = rng.random() < (0.75 if self._filming["recipe"] == "paper" else 0.1)
+        is_usual = rng.random() < (0.8 if self._filming["recipe"] == "paper" else 0.1)
         camera, start = 0 if is_usual else int(rng.integers(1, CAMERAS + 1)), number * self._length
-        if self.options.distinct is None:
-            return self.filmed("training", start, self._length, camera, shadow="none", shuffle=True)
-        indices = rng.choice(self._chosen_fields, self._length) + self.fields("training") * (
-            start + np.arange(self._length)
-        )
-        return _joined(self.filmed("training", index, 1, camera, shadow="none") for index in indices.tolist())
+        if not self.options.distinct:
+            run = int(self._has_second_run and rng.random() < 0.67)
+            return self.filmed("training", start, self._length, camera, run=run, shadow="none", shuffle=True)
+        # Indices that differ by the number of fields show the same field, with other particles.
+        laps = self.fields("training") * np.arange(start, start + self._length)
+        indices = (laps + rng.choice(self._chosen_fields, self._length)).tolist()
+        return _joined(self.filmed("training", index, 1, camera, shadow="none") for index in indices)
 
     def examples(self, step: int, slots: range) -> Arrays:
         return _joined(self._example(step, slot) for slot in slots)
 
     def _example(self, step: int, slot: int) -> Arrays:
         showing, place = divmod(step, self._length)
-        number = showing // self.SHOWINGS * self.schedule.batch + slot
+        number = showing // self._showings * self.schedule.batch + slot
         if self._reels.get(slot, (None,))[0] != number:
             self._reels[slot] = number, self._reel(number)
         image, truth = (self._reels[slot][1][name][place] for name in ("image", "truth"))
-        rng, shifts = np.random.default_rng([self.options.seed, 1, step, slot]), np.zeros(2, int)
-        if self._mirror and (showing + slot) % 2:
-            axis, shifts[self._mirror[0]] = self._mirror
-            image, truth = np.flip(image, axis), np.flip(truth, axis + 1) * np.float32([[[1]], [[-1]]][:: 1 - 2 * axis])
-        if rng.random() < 0.3:
-            shifts += np.rint(rng.uniform(-1, 1, 2) * self.MISALIGNED * self.view["body"]).astype(int)
-        for axis, by in enumerate(shifts.tolist()):
-            if by:
-                image, truth = moved(image, axis, by), moved(truth, axis, by / self.design.spacing)
-        lit = self.lit & np.isfinite(image)
-        image = np.nan_to_num(image)
-        if (fault := rng.random()) < 0.2:
-            corners = rng.uniform(-0.1, 1, 2) * lit.shape
-            patch = tuple(
-                slice(max(0, int(at)), max(0, int(at + rng.uniform(0.1, 0.4) * side)))
-                for at, side in zip(corners, lit.shape, strict=True)
-            )
-            if fault < 0.1:
-                lit[patch] = False
-            else:  # a shadow that nobody has drawn
-                image[patch] = np.quantile(image[::5, ::5], 0.1)
-        if rng.random() < 0.15:
-            image += image.std() * np.float32(10 ** rng.uniform(-2.5, 0)) * rng.standard_normal(image.shape, np.float32)
-        return {"image": image[None], "lit": lit[None], "truth": truth[None]}
+        rng = np.random.default_rng([self.options.seed, 1, step, slot])
+        return self._alter(image, truth, rng, mirrored=(showing + slot) % 2 == 1)
 
     def loss(self, network: Any, examples: Tensors) -> torch.Tensor:
-        estimate, truth = network(examples["image"], examples["lit"]), examples["truth"]
-        errors = _errors(estimate, truth)
-        relative = (errors.square().sum((1, 2, 3)) / truth.nan_to_num().square().sum((1, 2, 3))).sqrt()
-        doubt = (estimate.log_std + (errors.detach() * (-estimate.log_std).exp()).square() / 2) * truth.isfinite()
-        return relative + _unseen(0.01 * doubt.mean((1, 2, 3)) + 0.02 * self._misfit(estimate, examples))
+        estimate, truth = network(examples["image"], examples["lit"]), examples["truth"].nan_to_num()
+        squares = ((estimate.velocity - truth) * ~examples["truth"][:, :1].isnan()).square()
+        relative = (squares.sum((1, 2, 3)) / truth.square().sum((1, 2, 3))).sqrt()
+        variance = self.design.in_blocks(squares.detach(), self.design.spacing) + 1e-6
+        doubt = (estimate.log_std + variance * (-2 * estimate.log_std).exp() / 2).mean((1, 2, 3))
+        return relative + _unseen(0.01 * doubt + 0.02 * self._misfit(estimate, truth, examples["lit"]))

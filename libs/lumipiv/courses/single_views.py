@@ -1,10 +1,8 @@
 """The images that a single-image model learns: its rig's view, and the ways in which a real camera may differ."""
 
-import math
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
 from scipy.stats import qmc
 
 from lumipiv.errors import LumipivError
@@ -69,27 +67,3 @@ def varied_filmings(usual: dict[str, Any], count: int) -> list[dict[str, Any]]:
         usual | {name: getattr(options, name) * float(factor) for name, factor in zip(VARIED, some, strict=True)}
         for some in factors
     ]
-
-
-def mirror_of(mask: np.ndarray, direction: float) -> tuple[int, int] | None:
-    """The axis of the image to flip, and the px to move along it, that leave the stream and the bodies as they were."""
-    if abs(math.sin(2 * direction)) > 1e-6 or not mask.any():
-        return None
-    axis = int(abs(math.sin(direction)) > 0.5)
-    offset = round(2 * ndimage.center_of_mass(mask)[axis] - (mask.shape[axis] - 1))
-    differing = np.count_nonzero(np.roll(np.flip(mask, axis), offset, axis) != mask)
-    is_whole = not (mask[[0, -1]].any() or mask[:, [0, -1]].any())
-    return (
-        (axis, offset) if is_whole and differing <= 0.02 * mask.sum() and 3 * abs(offset) < mask.shape[axis] else None
-    )
-
-
-def moved(values: np.ndarray, axis: int, by: float) -> np.ndarray:
-    """Along the rows (0) or columns (1), interpolated, with NaN where nothing moves in."""
-    whole, result = math.floor(by), np.full_like(values, np.nan)
-    if by != whole:
-        return moved(values, axis, whole) * (1 - by + whole) + moved(values, axis, whole + 1) * (by - whole)
-    size, rest = values.shape[axis - 2], (slice(None),) * (1 - axis)
-    into, source = (slice(max(0, one), size + min(0, one)) for one in (whole, -whole))
-    result[..., into, *rest] = values[..., source, *rest]
-    return result

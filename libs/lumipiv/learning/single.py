@@ -14,7 +14,7 @@ from lumipiv.learning.unet import UNet
 
 OVERLAPPING = 2.5  # px of travel, up to which a particle's exposures are one spot
 SPEEDS, ANGLES, FASTEST = 21, 24, 2.0  # the witness's classes
-WIDTHS = 48, 64, 96
+WIDTH = 32  # of the blocks' features. The U-Net's coarser levels have twice as many
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,13 @@ class Design:
     travel: float  # px, of the stream within an image
 
     @property
+    def overlaps(self) -> bool:
+        return self.travel <= OVERLAPPING
+
+    @property
     def block(self) -> int:
-        return 4 if self.travel <= OVERLAPPING else 2 ** max(3, math.ceil(math.log2(self.travel / 0.75)))
+        """Px between the network's nodes."""
+        return 4 if self.overlaps else 2 ** max(3, math.ceil(math.log2(self.travel / 0.75)))
 
     @property
     def vectors(self) -> tuple[int, int]:
@@ -42,11 +47,15 @@ class Design:
     def in_blocks(self, values: torch.Tensor, spacing: int = 1) -> torch.Tensor:
         return functional.avg_pool2d(self.padded(values, spacing), self.block // spacing)
 
+    def witnessed(self, lit: torch.Tensor) -> torch.Tensor:
+        """From (N, H, W), the share that is lit of each block that the witness speaks for."""
+        return self.in_blocks(lit[:, None].float())[..., ::2, ::2]
+
 
 class Estimate(NamedTuple):
     velocity: torch.Tensor  # (N, 2, h, w)
-    log_std: torch.Tensor  # likewise, before calibration
-    testimony: torch.Tensor  # the witness's, for each block
+    log_std: torch.Tensor  # for each block, before calibration
+    testimony: torch.Tensor  # the witness's, for every other block each way
 
 
 class Witness(nn.Module):
@@ -57,22 +66,20 @@ class Witness(nn.Module):
 
     def __init__(self, design: Design) -> None:
         super().__init__()
-        width = WIDTHS[0]
         self.design = design
-        self.front = Filters(design.block) if design.travel <= OVERLAPPING else Lags(design.block)
-        self.mix = nn.Conv2d(self.front.channels, width, 1)
-        self.head = nn.Sequential(nn.Conv2d(width, 2 * width, 1), nn.ReLU(), nn.Conv2d(2 * width, SPEEDS + ANGLES, 1))
+        self.front = (Filters if design.overlaps else Lags)(design.block, WIDTH)
+        self.head = nn.Sequential(nn.Conv2d(WIDTH, 96, 1), nn.ReLU(), nn.Conv2d(96, SPEEDS + ANGLES, 1))
 
     def forward(self, images: torch.Tensor, lit: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """Each block's features, and the logarithms of its speeds' and angles' chances."""
-        features = self.mix(self.front(*(self.design.padded(one[:, None].float()) for one in (images, lit))))
-        logits = self.head(functional.avg_pool2d(features, 3, 1, 1)).float()
+        """Each block's features and, for every other block, the logarithms of its speeds' and angles' chances."""
+        features = self.front(*(self.design.padded(one[:, None].float()) for one in (images, lit)))
+        logits = self.head(functional.avg_pool2d(features, 3, 2, 1)).float()
         return features, torch.cat([part.log_softmax(1) for part in logits.split([SPEEDS, ANGLES], 1)], 1)
 
 
 def classes_of(velocity: torch.Tensor, design: Design) -> torch.Tensor:
-    """Each block's speed and angle, each shared between the witness's two nearest classes."""
-    u, v = design.in_blocks(velocity, design.spacing).split(1, 1)
+    """Every other block's speed and angle, each shared between the witness's two nearest classes."""
+    u, v = design.in_blocks(velocity, design.spacing)[..., ::2, ::2].split(1, 1)
     speed = (torch.hypot(u, v) / FASTEST).clamp_max(1) * (SPEEDS - 1)
     angle = torch.atan2(v, u) * (ANGLES / math.pi)
     speeds, angles = (torch.arange(count, device=u.device)[:, None, None] for count in (SPEEDS, ANGLES))
@@ -91,11 +98,11 @@ class SingleNetwork(nn.Module):
         self.register_buffer("prior", torch.zeros(4, *design.vectors))
         # Enough that the coarsest sees the whole wake.
         levels = max(2, math.ceil(math.log2(max(design.rows, design.columns) / design.block / 5)) + 1)
-        widths = [WIDTHS[min(level, len(WIDTHS) - 1)] for level in range(levels)]
+        widths = [WIDTH] + [2 * WIDTH] * (levels - 1)
         self.place = nn.Conv2d(7, widths[0], 3, padding=1)
         self.unet, self._multiple = UNet(widths, [1] * levels, [1] * (levels - 1)), 2 ** (levels - 1)
-        self.head = nn.Conv2d(widths[0], 2 * (design.block // design.spacing) ** 2, 3, padding=1)
         self.doubt = nn.Sequential(nn.Conv2d(widths[0], 32, 1), nn.ReLU(), nn.Conv2d(32, 2, 1))
+        self.head = nn.Conv2d(widths[0], 2 * (design.block // design.spacing) ** 2, 3, padding=1)
         nn.init.zeros_(self.head.weight)
 
     def _setting(self, lit: torch.Tensor) -> torch.Tensor:
@@ -110,12 +117,11 @@ class SingleNetwork(nn.Module):
         rows, columns = features.shape[2:]
         padding = 0, -columns % self._multiple, 0, -rows % self._multiple
         last = self.unet(functional.pad(features + self.place(self._setting(lit)), padding))[..., :rows, :columns]
-        ratio = self.design.block // self.design.spacing
-        vectors = ..., *map(slice, self.design.vectors)
-        departure = functional.pixel_shuffle(self.head(last), ratio)[vectors].float()
-        doubt = functional.interpolate(self.doubt(last.detach()).float(), scale_factor=ratio, mode="bilinear")[vectors]
-        spread = self.prior[2:] + 0.1
-        return Estimate(self.prior[:2] + spread * departure, doubt + (0.3 * spread).log(), testimony)
+        last, vectors = last.contiguous(memory_format=torch.channels_last), (..., *map(slice, self.design.vectors))
+        departure = functional.pixel_shuffle(self.head(last), self.design.block // self.design.spacing)[vectors]
+        velocity = torch.addcmul(self.prior[:2], self.prior[2:] + 0.1, departure.contiguous().float())
+        usual = self.design.in_blocks(self.prior[2:], self.design.spacing) * 0.3 + 0.01
+        return Estimate(velocity, self.doubt(last.detach()).float() + usual.log(), testimony)
 
 
 class WitnessedPaperNetwork(nn.Module):
@@ -127,7 +133,7 @@ class WitnessedPaperNetwork(nn.Module):
 
     def forward(self, images: torch.Tensor, lit: torch.Tensor) -> Estimate:
         velocity = self.paper(images)
-        return Estimate(velocity, torch.zeros_like(velocity), self.witness(images, lit)[1])
+        return Estimate(velocity, velocity.new_zeros(len(images), 2, 1, 1), self.witness(images, lit)[1])
 
 
 NETWORKS = {"single": SingleNetwork, "paper": WitnessedPaperNetwork}
