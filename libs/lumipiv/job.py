@@ -16,8 +16,9 @@ from lumipiv.layout import Layout
 from lumipiv.learning.model import read_model
 from lumipiv.meter import Meter
 from lumipiv.options import Options
-from lumipiv.recording import open_recording
+from lumipiv.recording import Recording, open_recording
 from lumipiv.results import Field, Grid, failed_field, provenance
+from lumipiv.single_images import with_pairing, with_units
 
 
 class Loaded(NamedTuple):
@@ -38,21 +39,25 @@ class Outcome(NamedTuple):
 class Job:
     def __init__(self, source: Any, options: Options) -> None:
         model = options.model and read_model(options.model)
+        options = options.model_copy(update={"model": model}) if model else options
         given = {"mask": options.mask, "hidden": options.hidden}
         self.exclusions = {name: Exclusion(name, value) for name, value in given.items() if value is not None}
         self.recording = open_recording(
             source,
-            options,
+            options if isinstance(source, Recording) else with_pairing(options),
             ignore={file for exclusion in self.exclusions.values() for file in exclusion.files},
             whole=any(exclusion.moves for exclusion in self.exclusions.values()),
         )
+        if model or self.recording.pairing == "single":
+            as_paired = with_pairing(options.model_copy(update={"pairing": self.recording.pairing}))
+            options = with_units(as_paired, self.recording.shape) if as_paired.pairing == "single" else options
         self.box = options.box(self.recording.shape)
         for exclusion in self.exclusions.values():
             exclusion.fit(self.recording.shape, len(self.recording.frames), self.recording.all_pairs)
         self._record = options.record() | {name: exclusion.origin for name, exclusion in self.exclusions.items()}
         self._record |= {name: value for name, value in self.recording.chosen_by.items() if value is not None}
         self._record |= {"model_sha256": model.sha256} if model else {}
-        self.options = options.model_copy(update={"skip": self.recording.chosen_by["skip"], "model": model})
+        self.options = options.model_copy(update={"skip": self.recording.chosen_by["skip"]})
         self.layout = Layout(self.recording, Grid(self.options, self.recording.shape), self.options, self._record)
         self._frame = lru_cache(maxsize=2)(self.recording.frame)  # consecutive pairs share a frame
 
@@ -82,7 +87,7 @@ class Job:
     def find_background(self) -> np.ndarray | None:
         """What stands still in each pulse, (2, H, W), or None where none is wanted or it is unsafe to subtract."""
         pairs = self.recording.samples
-        if not self.options.background or len(pairs) < 2:
+        if not self.options.background or len(pairs) < 2 or self.recording.pairing == "single":
             return None
         from lumipiv.planar.background import still_background
 

@@ -75,6 +75,8 @@ def pair_times(pair_ticks: Any, pairing: str, options: Options) -> Variable:
     dt = units.seconds(options.dt) if options.dt else None
     if pairing == "consecutive":
         times, unit = (ticks + (options.skip + 1) / 2) * (dt or 1), "s" if dt else "frame"
+    elif pairing == "single":
+        times, unit = (ticks / units.hertz(options.rate), "s") if options.rate else (ticks, "frame")
     elif options.rate:
         times, unit = ticks / units.hertz(options.rate) + (dt or 0) / 2, "s"
     else:

@@ -5,11 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lumipiv.errors import LumipivError
 from lumipiv.learning.model import read_model
 from lumipiv.options import Options
 from lumipiv.planar.exposure import is_blank
 from lumipiv.planar.field import Fields, Status
 from lumipiv.results import Field, Grid, failed_field
+from lumipiv.single_images import reads_single_images, with_units
 
 GPU_BATCH_PIXELS = 16_000_000
 SMALLEST_MATCH = 0.05  # share of the vectors tried that must be measured, or the few are taken for chance
@@ -26,7 +28,7 @@ class Meter:
         from lumipiv.kernels.devices import choose_device
         from lumipiv.planar.estimator import usable_device
 
-        self._settings, self._grid = options.settings, Grid(options, image)
+        self._settings, self._grid = options.settings, Grid(with_units(options, image), image)
         self.device = usable_device(choose_device(options.device), self._settings)
         self._model, self._image, self._box = options.model and read_model(options.model), image, options.box(image)
         rows, columns = (span.stop - span.start for span in self._box)
@@ -40,15 +42,30 @@ class Meter:
 
         frames = stacked(pairs)
         regions = {name: stacked(each) for name, each in excluded.items()}
+        if reads_single_images(self._model):
+            return self._infer(frames, regions)
         fields = estimate(frames, self._settings, background=background, device=self.device, **regions)
         readings = []
         for index, pair in enumerate(frames):
             failure = self._judge(fields.status[index], pair)
             if self._model and not failure:
                 self._fill(fields, index)
-            field = self._grid.convert(fields, index)
-            readings.append(Reading(failed_field(field["status"] == Status.MASKED) if failure else field, failure))
+            readings.append(self._reading(fields, index, failure))
         return readings
+
+    def _infer(self, frames: np.ndarray, regions: Mapping[str, np.ndarray]) -> list[Reading]:
+        from lumipiv.learning.single_reading import read_images
+
+        if not np.array_equal(frames[:, 0], frames[:, 1], equal_nan=frames.dtype.kind == "f"):
+            raise LumipivError("this model reads each image by itself, so send frames and not pairs")
+        fields, failures = read_images(
+            self._model, frames[:, 0], regions.get("mask"), regions.get("hidden"), self.device
+        )
+        return [self._reading(fields, index, failure) for index, failure in enumerate(failures)]
+
+    def _reading(self, fields: Fields, index: int, failure: str) -> Reading:
+        field = self._grid.convert(fields, index)
+        return Reading(failed_field(field["status"] == Status.MASKED) if failure else field, failure)
 
     def _fill(self, fields: Fields, index: int) -> None:
         from lumipiv.learning.filling import fill

@@ -17,7 +17,7 @@ from lumipiv.learning.model import Model as Trained
 from lumipiv.planar.field import SMALLEST_SIDE, Method, Preset, Settings
 from lumipiv.wording import printable, sized, suggestion
 
-Pairing = Literal["auto", "suffix", "double", "consecutive"]
+Pairing = Literal["auto", "suffix", "double", "consecutive", "single"]
 Model = TypeVar("Model", bound=BaseModel)
 Span = tuple[int, int | None]
 
@@ -40,10 +40,14 @@ class Options(BaseModel):
         None, description="Fluid that cannot be seen, in the same forms. Found from the images when not given."
     )
     model: Any = Field(
-        None, description="What fills the hidden vectors: general, which needs no rig, or a file from lumipiv train."
+        None,
+        description="What fills the hidden vectors: general, which needs no rig, or a file from lumipiv train. "
+        "One of kind single or paper infers a whole field from each image.",
     )
     pairing: Pairing = Field(
-        "auto", description="auto, suffix (a with b), double (1 with 2, 3 with 4) or consecutive (1 with 2, 2 with 3)."
+        "auto",
+        description="auto, suffix (a with b), double (1 with 2, 3 with 4), consecutive (1 with 2, 2 with 3), "
+        "or single (each image alone, for a model of single images).",
     )
     skip: int = Field(0, ge=0, description="Consecutive frames to pass over within a pair: 1 pairs frame 1 with 3.")
     range: tuple[int, int | None, int] | None = Field(
@@ -131,7 +135,8 @@ class Options(BaseModel):
         for name in sorted(self.model_fields_set & _METHOD_OF.keys()):
             if _METHOD_OF[name] != self.method:
                 raise LumipivError(f"{name} belongs to method {_METHOD_OF[name]!r}, but the method is {self.method!r}")
-        if self.dt and self.rate and units.seconds(self.dt) * units.hertz(self.rate) >= 1:
+        longest = 1.000001 if self.model else 1  # a single image's streaks may fill the time until the next
+        if self.dt and self.rate and units.seconds(self.dt) * units.hertz(self.rate) >= longest:
             raise LumipivError(f"dt {self.dt} is not shorter than the time between pairs at a rate of {self.rate}")
         return self
 

@@ -30,7 +30,7 @@ class Recording:
 
     frames: Frames
     shape: tuple[int, int]
-    pairing: str  # "suffix", "double" or "consecutive"
+    pairing: str  # "suffix", "double", "consecutive", or "single", which pairs each frame with itself
     reason: str  # how the pairing was settled
     all_pairs: list[Pair]
     pairs: list[Pair]  # those within `range`
@@ -63,11 +63,16 @@ class Recording:
         return frame
 
     def name(self, pair: Pair) -> str:
-        return f"{self.frames.names[pair.first]} + {self.frames.names[pair.second]}"
+        return " + ".join(self.frames.names[index] for index in dict.fromkeys(pair[:2]))
 
     def __repr__(self) -> str:
         examples = ", ".join(map(self.name, self.pairs[:2])) + (", ..." if len(self) > 2 else "")
-        return f"{counted(len(self), 'pair')} of {sized(self.shape)}, {self.reason}: {examples}"
+        return f"{counted(len(self), noun_for(self.pairing))} of {sized(self.shape)}, {self.reason}: {examples}"
+
+
+def noun_for(pairing: str) -> str:
+    """What gives one field."""
+    return "image" if pairing == "single" else "pair"
 
 
 def open(source: Any, **options: Any) -> Recording:
@@ -87,9 +92,10 @@ def open_recording(given: Any, options: Options, ignore: Collection[Path] = (), 
         if repeated := [name for name in PAIRING_OPTIONS if name in options.model_fields_set]:
             raise LumipivError(f"the recording is already paired: give {repeated[0]} to lumipiv.open")
         return given
-    source = find_source(given, ignore)
+    is_single = options.pairing == "single"
+    source = find_source([given] if is_single and getattr(given, "ndim", 0) == 2 else given, ignore)
     names = source.frames.names
-    if len(names) < 2:
+    if len(names) < (1 if is_single else 2):
         if names:
             source.frames.read(0)  # a stack that cannot be opened is better told as that
         raise LumipivError(f"{names[0]} is a single frame, and a pair needs two" if names else "no frames were given")
@@ -109,7 +115,9 @@ def open_recording(given: Any, options: Options, ignore: Collection[Path] = (), 
         log.warning("left out, for want of a partner: %s", listed(orphans, 50))
     chosen = pairs[slice(*options.range)] if options.range else pairs
     if not chosen:
-        raise LumipivError(f"range: the recording has only {counted(len(pairs), 'pair')}, counted from 0")
+        raise LumipivError(
+            f"range: the recording has only {counted(len(pairs), noun_for(paired.pairing))}, counted from 0"
+        )
     chosen_by = {name: getattr(options, name) for name in PAIRING_OPTIONS}
     samples = paired.samples or pairs
     rhythm = paired.rhythm if source.growing else None
@@ -137,6 +145,8 @@ def _pair_up(
 ) -> _Paired:
     """`needed` is how many pairs from the start will do, or None for all."""
     asked, count = options.pairing, len(source.ticks)
+    if asked == "single":
+        return _Paired(asked, "each by itself", [Pair(index, index, tick) for index, tick in enumerate(source.ticks)])
     by_suffix = source.paired_by == "suffix"
     if asked == "suffix" and not by_suffix:
         raise LumipivError(f"pairing: the names have no a/b suffixes: {listed(source.frames.names, 4)}")

@@ -136,7 +136,7 @@ def failed_field(masked: np.ndarray) -> Field:
     return field | {"status": np.where(masked, Status.MASKED, Status.FAILED).astype(np.uint8)}
 
 
-def measured_share(status: np.ndarray) -> float:
+def measured_share(status: np.ndarray, how: Status = Status.MEASURED) -> float:
     """Of the vectors that are not masked."""
     unmasked = int(np.count_nonzero(status != int(Status.MASKED)))
-    return int(np.count_nonzero(status == int(Status.MEASURED))) / max(unmasked, 1)
+    return int(np.count_nonzero(status == int(how))) / max(unmasked, 1)

@@ -17,6 +17,7 @@ from lumipiv.io.parts import Parts
 from lumipiv.job import Job, Outcome
 from lumipiv.lost_frames import POINTS, failure_of, sampled, wrong_delays
 from lumipiv.planar.field import Status
+from lumipiv.recording import noun_for
 from lumipiv.results import DTYPES, VECTOR_BYTES, Field, failed_field, measured_share
 from lumipiv.wording import counted, listed
 
@@ -35,13 +36,14 @@ class Tally:
         count = len(job.recording)
         self._job, self._progress, self._done = job, progress, 0
         self.failures = [""] * count
-        self._shares = np.zeros(count)
+        self._shares = np.zeros((count, 2))  # measured, and inferred
+        self._noun = noun_for(job.recording.pairing)
         self._velocities = np.empty((count, 2, POINTS**2), np.float32)
 
     def add(self, outcome: Outcome) -> None:
         position, field, failure = outcome
         self._velocities[position] = sampled(field)
-        self._shares[position] = measured_share(field["status"])
+        self._shares[position] = [measured_share(field["status"], how) for how in (Status.MEASURED, Status.INFERRED)]
         if failure:
             self._fail(position, failure)
         self._done += 1
@@ -51,7 +53,7 @@ class Tally:
     def _fail(self, position: int, failure: str) -> None:
         self.failures[position] = failure
         if len(self.failures) > 1:  # a lone pair's failure is the run's error
-            log.warning("pair %d failed (%s): %s", position, self._name(position), failure)
+            log.warning("%s %d failed (%s): %s", self._noun, position, self._name(position), failure)
 
     def _name(self, position: int) -> str:
         return self._job.recording.name(self._job.recording.pairs[position])
@@ -62,7 +64,7 @@ class Tally:
         usable = [position for position, failure in enumerate(self.failures) if not failure]
         if not usable:
             faults = [f"{self._name(position)}: {failure}" for position, failure in enumerate(self.failures)]
-            raise LumipivError(f"no pair could be measured. {listed(faults, 3, '; ')}")
+            raise LumipivError(f"no {self._noun} could be measured. {listed(faults, 3, '; ')}")
         if not recording.may_hide_lost_frames:
             return []
         wrong = wrong_delays(self._job.layout.grid.in_pixels(self._velocities), usable)
@@ -89,7 +91,8 @@ class Tally:
             ],
             "image": {"columns": recording.shape[1], "rows": recording.shape[0]},
             "vectors": {"x": len(self._job.layout.grid.x), "y": len(self._job.layout.grid.y)},
-            "measured": float(self._shares[usable].mean()),
+            "measured": float(self._shares[usable, 0].mean()),
+            "inferred": float(self._shares[usable, 1].mean()),
             "typical_speed": float(np.median(speeds)) if speeds.size else None,
             "units": self._job.layout.grid.speed_unit,
             "device": self._job.device,
@@ -100,7 +103,8 @@ def measure_in_memory(job: Job, progress: Progress | None) -> "xr.Dataset":
     if not job.recording.is_series:  # the path of a live loop, which has no time for tallies
         ((_, field, failure),) = job.outcomes([0], None)
         if failure:
-            raise LumipivError(f"no pair could be measured. {job.recording.name(job.recording.pairs[0])}: {failure}")
+            name = job.recording.name(job.recording.pairs[0])
+            raise LumipivError(f"no {noun_for(job.recording.pairing)} could be measured. {name}: {failure}")
         if progress:
             progress(1, 1)
         return job.layout.dataset(field, [""])

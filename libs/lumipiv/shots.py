@@ -25,6 +25,8 @@ class Shot(NamedTuple):
 
 def partner(sequence: int, options: Options) -> int | None:
     """The number of the frame that would complete a pair begun by this one."""
+    if options.pairing == "single":
+        return sequence
     if options.pairing == "double":
         return None if sequence % 2 else sequence + 1
     return sequence + options.skip + 1

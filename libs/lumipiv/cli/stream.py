@@ -14,6 +14,7 @@ from cyclopts import Group, Parameter
 from lumipiv.cli.flags import with_options
 from lumipiv.cli.report import SECONDS_BETWEEN_LINES, JsonFlag, Report, say
 from lumipiv.cli.server import CaFlag, ServerFlag, TokenFileFlag, connect
+from lumipiv.cli.summaries import obtained
 from lumipiv.errors import LumipivError
 from lumipiv.wording import counted
 
@@ -117,18 +118,20 @@ class _Tally:
     def __init__(self) -> None:
         self.pairs = self.failed = self.skipped = 0
         self.failure = ""
-        self._started, self._shares, self._latencies = time.monotonic(), 0.0, 0.0
-        self._recent: deque[tuple[float, float, float]] = deque(maxlen=30)
+        self._started, self._shares, self._inferred, self._latencies = time.monotonic(), 0.0, 0.0, 0.0
+        self._recent: deque[tuple[float, float, dict[str, float]]] = deque(maxlen=30)
 
     def add(self, answer: "Answer") -> None:
+        from lumipiv.planar.field import Status
         from lumipiv.results import measured_share
 
-        share = measured_share(answer.values["status"])
+        share = {how.name.lower(): measured_share(answer.values["status"], how) for how in Status}
         self.pairs += 1
         self.failed += bool(answer.failure)
         self.failure = answer.failure or self.failure
         self.skipped += len(answer.skipped)
-        self._shares += share
+        self._shares += share["measured"]
+        self._inferred += share["inferred"]
         self._latencies += answer.latency
         self._recent.append((time.monotonic(), answer.latency, share))
 
@@ -137,7 +140,7 @@ class _Tally:
         rate = f", {(len(self._recent) - 1) / (last - first):.1f} a second" if last > first else ""
         return (
             f"{counted(self.pairs, 'pair')}{rate}, latency {latency * 1000:.0f} ms, "
-            f"{self.skipped} skipped, {self.failed} failed, {share:.0%} measured"
+            f"{self.skipped} skipped, {self.failed} failed, {obtained(share)}"
         )
 
     def summary(self) -> dict[str, Any]:
@@ -146,6 +149,7 @@ class _Tally:
             "failed": self.failed,
             "skipped": self.skipped,
             "measured": self._shares / max(self.pairs - self.failed, 1),
+            "inferred": self._inferred / max(self.pairs - self.failed, 1),
             "mean_latency": round(self._latencies / max(self.pairs, 1), 4),
             "seconds": round(time.monotonic() - self._started, 2),
         }
@@ -187,6 +191,6 @@ def _in_words(summary: dict[str, Any]) -> str:
         ("stopped; " if summary["interrupted"] else "")
         + (f"wrote {summary['output']}: " if summary["output"] else "")
         + f"{counted(summary['pairs'], 'pair')} ({summary['failed']} failed, {summary['skipped']} skipped), "
-        f"{summary['measured']:.0%} measured, mean latency {summary['mean_latency'] * 1000:.0f} ms, "
+        f"{obtained(summary)}, mean latency {summary['mean_latency'] * 1000:.0f} ms, "
         f"in {summary['seconds']:.1f} s"
     )

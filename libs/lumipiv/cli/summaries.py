@@ -5,12 +5,18 @@ from typing import Any
 from lumipiv.wording import counted
 
 
+def obtained(shares: dict[str, Any]) -> str:
+    """How the vectors came about, from the shares that were `measured` and `inferred`."""
+    ways = [way for way in ("measured", "inferred") if shares.get(way)] or ["measured"]
+    return " and ".join(f"{shares[way]:.0%} {way}" for way in ways)
+
+
 def measured(summary: dict[str, Any]) -> str:
     failed = f" ({len(summary['failed'])} failed)" if summary["failed"] else ""
-    speed = summary["typical_speed"]
+    speed, noun = summary["typical_speed"], "image" if summary["pairing"] == "single" else "pair"
     return (
-        f"wrote {summary['output']}: {counted(summary['pairs'], 'pair')}{failed}, "
-        f"{summary['vectors']['x']} x {summary['vectors']['y']} vectors, {summary['measured']:.0%} measured"
+        f"wrote {summary['output']}: {counted(summary['pairs'], noun)}{failed}, "
+        f"{summary['vectors']['x']} x {summary['vectors']['y']} vectors, {obtained(summary)}"
         + ("" if speed is None else f", typical speed {speed:.3g} {summary['units']}")
         + f", in {summary['seconds']:.1f} s on {summary['device']}"
     )

@@ -1,16 +1,31 @@
 """Calibrates a single-image model on the held-out times, and tests it on the last."""
 
+from collections.abc import Iterable
 from dataclasses import asdict
-from typing import TYPE_CHECKING
+from itertools import chain
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import torch
+from scipy import ndimage
 
 from lumipiv.courses.course import Assessment
-from lumipiv.learning.model import Model, prefixed
-from lumipiv.learning.single_prediction import predict
+from lumipiv.learning.model import Arrays, Model, prefixed
+from lumipiv.learning.single import SPEEDS, classes_of
+from lumipiv.learning.single_prediction import Prediction, predict
+from lumipiv.learning.single_reading import Limits
 
 if TYPE_CHECKING:
     from lumipiv.courses.single import ImageCourse
+
+EXHIBITS = 3
+TEST_PIXELS = 2**25  # at most, for each of the trials
+
+
+class _Trial(NamedTuple):
+    truth: np.ndarray
+    found: Prediction
+    images: np.ndarray  # the first few
 
 
 def shares(estimate: np.ndarray, truth: np.ndarray) -> dict[str, float]:
@@ -20,10 +35,80 @@ def shares(estimate: np.ndarray, truth: np.ndarray) -> dict[str, float]:
 
 
 def assess(course: "ImageCourse", model: Model, device: str) -> Assessment:
-    card, arrays = {"design": asdict(course.design), "view": course.view}, prefixed("view", course.regions)
-    model = Model(model.card | card, model.arrays | arrays)
-    batches = list(course.drawn("test", course.enough(400)))
-    truth = np.concatenate([one["truth"] for one in batches])
-    found = np.concatenate([predict(model, one["image"], device=device).velocity for one in batches])
-    errors = {"this model": shares(found, truth), "the mean field": shares(course.mean_field[:2], truth)}
-    return Assessment(card | {"errors": errors, "notes": []}, arrays)
+    count = course.enough(min(400, TEST_PIXELS // course.lit.size))
+    card: dict[str, Any] = {"design": asdict(course.design), "view": course.view}
+    arrays = prefixed("view", course.regions) | {"calibration/chances": _chances(course)}
+
+    def tried(*batches: Iterable[Arrays]) -> _Trial:
+        now, truths, found, images = Model(model.card | card, model.arrays | arrays), [], [], list[np.ndarray]()
+        for batch in chain(*batches):
+            truths.append(batch["truth"])
+            found.append(predict(now, batch["image"], device=device))
+            images += list(batch["image"][: EXHIBITS - len(images)])
+        return _Trial(
+            np.concatenate(truths), Prediction(*map(np.concatenate, zip(*found, strict=True))), np.array(images)
+        )
+
+    def by_other_cameras(times: str) -> list[Iterable[Arrays]]:
+        cameras = range(1, min(course.cameras, count // 4) + 1)
+        return [course.drawn(times, max(1, count // 2 // len(cameras)), camera) for camera in cameras]
+
+    held = tried(course.held_out(), *by_other_cameras("held out"))
+    arrays["calibration/std"] = _std_factor(held, course.design.block / course.design.spacing)
+    limits = Limits.around(held.found)
+    card |= {"limits": limits._asdict(), "brightness": float(held.images[:, course.lit].mean())}
+
+    test = tried(course.drawn("test", count))
+    card["errors"] = {"this model": shares(test.found.velocity, test.truth)}
+    if course.cameras:
+        others = tried(*by_other_cameras("test"))
+        card["errors"]["this model, with other cameras and speeds"] = shares(others.found.velocity, others.truth)
+    card["errors"]["the mean field"] = shares(course.mean_field[:2], test.truth)
+    card["notes"] = _notes(course, test, limits)
+    return Assessment(card, arrays | prefixed("exhibit", _exhibits(course, test)))
+
+
+def _chances(course: "ImageCourse") -> np.ndarray:
+    """The logarithm of how often the witness meets each speed and each angle."""
+    weights = course.design.witnessed(torch.from_numpy(course.lit[None]))
+    truths = (torch.from_numpy(np.nan_to_num(batch["truth"])) for batch in course.held_out())
+    counts = torch.stack([(classes_of(one, course.design) * weights).sum((0, 2, 3)) for one in truths]).sum(0) + 1
+    return torch.cat([part / part.sum() for part in counts.tensor_split([SPEEDS])]).log().numpy()
+
+
+def _std_factor(held: _Trial, width: float) -> np.ndarray:
+    """(2, h, w): the rms of the error over the stated deviation, around each place."""
+    squares = np.square((held.found.velocity - held.truth) / held.found.std).mean(0)
+    total, weight = (
+        ndimage.gaussian_filter(one.astype(np.float32), (0, width, width))
+        for one in (np.nan_to_num(squares), np.isfinite(squares))
+    )
+    return np.sqrt((total + 1e-6) / (weight + 1e-6))
+
+
+def _notes(course: "ImageCourse", test: _Trial, limits: Limits) -> list[str]:
+    ratios = abs(test.found.velocity - test.truth) / test.found.std
+    within = [np.count_nonzero(ratios < times) / np.count_nonzero(np.isfinite(ratios)) for times in (1, 2)]
+    failed = sum(bool(limits.fault(*one)) for one in zip(test.found.support, test.found.conflict, strict=True))
+    learned, held, tested = map(len, course.times.values())
+    return [
+        f"Errors are relative L2 norms over all the fluid, the shadow included, in {len(test.truth)} images of the "
+        f"last {tested} snapshots. It learned from the first {learned}, and was chosen and calibrated on the {held} "
+        "between.",
+        f"{within[0]:.0%} of the errors are within one stated deviation, and {within[1]:.0%} within two.",
+        f"Its check against each image's own evidence fails {failed} of those images."
+        if limits.can_tell
+        else "It has learned too little to tell whether an image shows its flow, so measure states a deviation of "
+        "the stream's whole speed. Train it for longer.",
+    ]
+
+
+def _exhibits(course: "ImageCourse", test: _Trial) -> Arrays:
+    truth, spacing = test.truth[:EXHIBITS], course.design.spacing
+    fields = {"truth": truth, "estimate": test.found.velocity[:EXHIBITS], "std": test.found.std[:EXHIBITS]}
+    hidden = course.regions["shadow"][spacing // 2 :: spacing, spacing // 2 :: spacing]
+    brightest = np.quantile(test.images, 0.998) or 1
+    return {name: np.where(np.isnan(truth), np.nan, one).astype(np.float16) for name, one in fields.items()} | {
+        "image": (255 * (test.images / brightest).clip(0, 1)).astype(np.uint8),
+        "hidden": np.array([hidden[: truth.shape[2], : truth.shape[3]]] * len(truth), np.uint8),
+    }

@@ -15,6 +15,7 @@ from lumipiv.io.sources import BACKGROUND_FRAMES, Pair, Source
 from lumipiv.job import Job
 from lumipiv.options import Options, check_options
 from lumipiv.recording import PAIRING_OPTIONS, Recording, open_recording
+from lumipiv.single_images import with_pairing
 from lumipiv.wording import sized
 
 log = logging.getLogger(__name__)
@@ -35,7 +36,7 @@ class Camera(Protocol):
 def follow(camera: Camera, given: Mapping[str, Any], *, live: bool) -> Feed:
     """Waits for the first frames. None of them is lost, unless `live`."""
     given = {"background": False, **given} if live else given  # the rig may be moving
-    options = check_options(given)
+    options = with_pairing(check_options(given))
     if options.range:
         raise LumipivError("range is for a finished recording, not for frames that are still coming")
     frames = camera.frames()
@@ -61,7 +62,8 @@ def _settle(
     recording = earlier = None
     while batch := _gather(camera, frames, options):
         held = batch if live else held + batch
-        if _has_a_pair(source := _source(batch, camera.paired_by), options.skip):
+        source = _source(batch, camera.paired_by)
+        if options.pairing == "single" or _has_a_pair(source, options.skip):
             is_first, recording = recording is None, open_recording(source, options)
             rhythm = recording.rhythm
             if options.pairing != "auto" or rhythm is None or _comes_in_twos(source.ticks):
@@ -88,6 +90,8 @@ def _gather(camera: Camera, frames: Iterator[Frame | None], options: Options) ->
         if frame:
             batch.append(frame)
             started = started or time.monotonic()
+        if batch and options.pairing == "single":
+            break
         is_told = camera.paired_by or options.pairing == "consecutive"
         fewest = options.skip + (2 if is_told and not options.background else FEWEST_FRAMES)
         wants_more = options.background and len(batch) < 2 * BACKGROUND_FRAMES and _bytes(batch) < MOST_HELD_BYTES / 2

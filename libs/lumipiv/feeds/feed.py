@@ -63,7 +63,7 @@ class Feed:
         job = self.job
         moving = [option for option, exclusion in job.exclusions.items() if exclusion.moves]
         options = {option: getattr(job.options, option) for option in job.options.model_fields_set - {"range", *moving}}
-        options["pairing"] = "consecutive" if job.recording.pairing == "consecutive" else "double"
+        options["pairing"] = "double" if job.recording.pairing == "suffix" else job.recording.pairing
         # Where each frame is in two pairs, it is sent once.
         chained = options["pairing"] == "consecutive" and not (moving or job.options.skip or self.has_holes)
         for answer in client.stream(self._shots(chained), live=live, name=name, still=job.find_background(), **options):
@@ -79,6 +79,9 @@ class Feed:
         for take in self.takes:
             (first, fault), (second, other) = (_checked(frame, blank) for frame in (take.first, take.second))
             self._sent.append(_Sent(take.sequence, (take.first.name, take.second.name), fault or other, take.skipped))
+            if self.job.recording.pairing == "single" and not take.excluded:
+                yield Shot(first, take.sequence, take.first.timestamp)
+                continue
             if not chained:
                 middle = (take.first.timestamp + take.second.timestamp) / 2
                 yield Shot(np.stack([first, second]), take.sequence, middle, **take.excluded)

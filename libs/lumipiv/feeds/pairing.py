@@ -43,7 +43,10 @@ def paired(frames: Iterator[Frame], recording: Recording) -> Iterator[Take]:
             recent.append(frame._replace(pixels=None))
             yield frame
 
-    if recording.pairing == "consecutive":
+    takes: Iterator[Take]
+    if recording.pairing == "single":
+        takes = (Take(frame.tick, frame, frame) for frame in noted())
+    elif recording.pairing == "consecutive":
         takes = _consecutive(noted(), recording.chosen_by["skip"] + 1)
     elif recording.rhythm is None or recording.rhythm.double is False:
         takes = (

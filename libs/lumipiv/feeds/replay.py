@@ -40,7 +40,8 @@ def _times(job: Job) -> np.ndarray:
     """Seconds at which each pair's two frames were taken, or NaN."""
     times, frames = job.layout.times(), job.recording.frames
     if times.attrs["units"] == "s":
-        delay = units.seconds(job.options.dt) * (job.options.skip + 1) if job.options.dt else 0
+        has_delay = job.options.dt and job.recording.pairing != "single"
+        delay = units.seconds(job.options.dt or "") * (job.options.skip + 1) if has_delay else 0
         return times.values[:, None] + [-delay / 2, delay / 2]
     if isinstance(frames, VideoFrames):
         return np.array([[frames.times[pair.first], frames.times[pair.second]] for pair in job.recording.pairs])

@@ -13,6 +13,7 @@ from lumipiv.io.masks import Exclusion
 from lumipiv.measurement import measure
 from lumipiv.options import check_as, check_options
 from lumipiv.shots import Answer, Shot
+from lumipiv.single_images import with_pairing
 from lumipiv.synthesis_options import SynthesisOptions
 from lumipiv.wire.connection import PATIENCE, Connection
 from lumipiv.wire.exchange import Exchange
@@ -90,7 +91,7 @@ class Client(Connection):
         """
         checked = check_options(options)
         if checked.model:
-            checked = checked.model_copy(update={"model": self.models.resolved(checked.model)})
+            checked = with_pairing(checked.model_copy(update={"model": self.models.resolved(checked.model)}))
         exclusions = [Exclusion(name, options[name]) for name in EXCLUSIONS if options.get(name) is not None]
         if any(exclusion.moves for exclusion in exclusions):
             raise LumipivError("a stream takes one mask for all its pairs. Put one that moves in each pair's Shot")

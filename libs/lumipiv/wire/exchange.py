@@ -12,6 +12,7 @@ import grpc
 from lumipiv.io.masks import Exclusion
 from lumipiv.results import Grid
 from lumipiv.shots import Answer, Shot
+from lumipiv.single_images import with_units
 from lumipiv.v1.inference_pb2 import StreamRequest, StreamResponse
 from lumipiv.v1.inference_pb2_grpc import InferenceServiceStub
 from lumipiv.wire.connection import Connection
@@ -95,7 +96,7 @@ class Exchange:
                 f"{MOST_MESSAGE_BYTES // 2**20} MiB a message. Measure a region, or measure without a server",
                 Code.RESOURCE_EXHAUSTED,
             )
-        image, options = shot.pixels.shape[-2:], self._setup.options
+        image, options = shot.pixels.shape[-2:], with_units(self._setup.options, shot.pixels.shape[-2:])
         masks = {exclusion.option: exclusion.still(image) for exclusion in self._exclusions}
         setup = replace(self._setup, images={**self._setup.images, **masks})
         self._grid = setup.fit(image)

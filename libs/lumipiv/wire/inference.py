@@ -15,6 +15,7 @@ from lumipiv.meter import stacked
 from lumipiv.options import Options, check_options
 from lumipiv.results import DTYPES, Field, Grid
 from lumipiv.shots import Shot
+from lumipiv.single_images import with_pairing, with_units
 from lumipiv.v1 import common_pb2, inference_pb2
 from lumipiv.wire import arrow
 from lumipiv.wire.models import reference_to
@@ -54,7 +55,7 @@ def given_options(message: Any) -> dict[str, Any]:
 
 def read_options(message: common_pb2.MeasureOptions, model: Model | None, **more: Any) -> Options:
     """With `model` in place of the message's name for it, which a server must never take for a path."""
-    return check_options(given_options(message) | more | {"model": model})
+    return with_pairing(check_options(given_options(message) | more | {"model": model}))
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ class Setup:
                 raise LumipivError(f"{name} is non-zero, which excludes, at every pixel that would be measured")
             if name == "background" and not np.isfinite(values).all():
                 raise LumipivError("background has values that are not finite")
-        return Grid(self.options, image)
+        return Grid(with_units(self.options, image), image)
 
 
 def encode_shots(shots: Sequence[Shot]) -> bytes:

@@ -16,7 +16,7 @@ class Pairer:
     def __init__(self, options: Options, first: Shot) -> None:
         self._options = options
         self._held: deque[Shot] = deque()  # frames that await their partners
-        if first.pixels.ndim == 3:
+        if first.pixels.ndim == 3 or options.pairing == "single":
             return
         if options.pairing not in ("consecutive", "double"):
             raise LumipivError(
@@ -35,6 +35,9 @@ class Pairer:
         for shot in shots:
             if shot.pixels.ndim == 3:
                 pairs.append(shot)
+                continue
+            if self._options.pairing == "single":
+                pairs.append(shot._replace(pixels=(shot.pixels, shot.pixels)))  # type: ignore[arg-type]
                 continue
             while self._held and self._awaited() < shot.sequence:
                 unpaired.append(self._held.popleft().sequence)
