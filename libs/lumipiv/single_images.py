@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from lumipiv.errors import LumipivError
 from lumipiv.learning.model import Model
 from lumipiv.options import Options
@@ -64,10 +66,11 @@ def _view_of(model: Model) -> dict[str, Any]:
             and design["travel"] <= 256
             and design["spacing"] in (1, 4)
             and model.arrays["calibration/std"].shape == (2, *(side // design["spacing"] for side in shape))
-            and model.arrays["calibration/chances"].ndim == 1
-            and math.isfinite(limits["least_support"] + sum(limits["usual_conflict"] + limits["most_conflict"]))
+            and limits.keys() == {"least_support", "usual_conflict", "most_conflict", "can_tell"}
+            and math.isfinite(limits["least_support"] + np.dot(limits["usual_conflict"], limits["most_conflict"]))
+            and len(limits["most_conflict"]) == 3
         ):
             return view
-    except (KeyError, TypeError, ValueError):
+    except (AttributeError, KeyError, TypeError, ValueError):
         pass
     raise LumipivError(f"model {printable(model)!r} is damaged: it has no whole record of its view")

@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 TESTED = 0.15  # the share of the times, at the end, on which nothing is trained, chosen or calibrated
 CAMERAS = 24  # that differ from the usual one
 PIXELS_AT_ONCE = 2**20
+STRANGE_SPEEDS = 0.0, 0.4, 0.6, 1.45, 1.8, 2.4  # over the rig's
 LONG = 1800  # s of training
 
 
@@ -252,18 +253,26 @@ class SingleCourse(ImageCourse):
     def _alter(self) -> Alterations:
         return Alterations(self.regions["mask"], self.lit, self.rig.direction, self.view["body"], self.design.spacing)
 
+    def _is_strange(self, reel: int) -> bool:
+        """Whether its stream has quite another speed. Only the witness and the stated deviation learn from those."""
+        return reel % (17 if self.design.overlaps else 7) == 3
+
     def _reel(self, number: int) -> Arrays:
         """Filmed without the shadow, which does not mirror with the flow. The network is never shown what is unlit."""
-        rng = np.random.default_rng([self.options.seed, 0, number])
+        rng, changes = np.random.default_rng([self.options.seed, 0, number]), dict[str, Any](shadow="none")
         is_usual = rng.random() < (0.8 if self._filming["recipe"] == "paper" else 0.1)
         camera, start = 0 if is_usual else int(rng.integers(1, CAMERAS + 1)), number * self._length
+        if self._is_strange(number):
+            turn = int(rng.integers(2 * len(STRANGE_SPEEDS)))
+            camera = turn * (camera > 0)
+            changes |= {"step": STRANGE_SPEEDS[turn % len(STRANGE_SPEEDS)] * self.view["step"]}
         if not self.options.distinct:
             run = int(self._has_second_run and rng.random() < 0.67)
-            return self.filmed("training", start, self._length, camera, run=run, shadow="none", shuffle=True)
+            return self.filmed("training", start, self._length, camera, run=run, shuffle=True, **changes)
         # Indices that differ by the number of fields show the same field, with other particles.
         laps = self.fields("training") * np.arange(start, start + self._length)
         indices = (laps + rng.choice(self._chosen_fields, self._length)).tolist()
-        return _joined(self.filmed("training", index, 1, camera, shadow="none") for index in indices)
+        return _joined(self.filmed("training", index, 1, camera, **changes) for index in indices)
 
     def examples(self, step: int, slots: range) -> Arrays:
         return _joined(self._example(step, slot) for slot in slots)
@@ -275,12 +284,15 @@ class SingleCourse(ImageCourse):
             self._reels[slot] = number, self._reel(number)
         image, truth = (self._reels[slot][1][name][place] for name in ("image", "truth"))
         rng = np.random.default_rng([self.options.seed, 1, step, slot])
-        return self._alter(image, truth, rng, mirrored=(showing + slot) % 2 == 1)
+        example = self._alter(image, truth, rng, mirrored=(showing + slot) % 2 == 1)
+        return example | {"strange": np.array([self._is_strange(number)])}
 
     def loss(self, network: Any, examples: Tensors) -> torch.Tensor:
         estimate, truth = network(examples["image"], examples["lit"]), examples["truth"].nan_to_num()
         squares = ((estimate.velocity - truth) * ~examples["truth"][:, :1].isnan()).square()
-        relative = (squares.sum((1, 2, 3)) / truth.square().sum((1, 2, 3))).sqrt()
+        relative = (squares.sum((1, 2, 3)) / (truth.square().sum((1, 2, 3)) + 1e-6)).sqrt()
+        if "strange" in examples:
+            relative = relative * ~examples["strange"]
         variance = self.design.in_blocks(squares.detach(), self.design.spacing) + 1e-6
         doubt = (estimate.log_std + variance * (-2 * estimate.log_std).exp() / 2).mean((1, 2, 3))
         return relative + _unseen(0.01 * doubt + 0.02 * self._misfit(estimate, truth, examples["lit"]))

@@ -68,7 +68,6 @@ def moved(values: np.ndarray, axis: int, by: float) -> np.ndarray:
     whole, result = math.floor(by), np.full_like(values, np.nan)
     if by != whole:
         return moved(values, axis, whole) * (1 - by + whole) + moved(values, axis, whole + 1) * (by - whole)
-    size, rest = values.shape[axis - 2], (slice(None),) * (1 - axis)
-    into, source = (slice(max(0, one), size + min(0, one)) for one in (whole, -whole))
-    result[..., into, *rest] = values[..., source, *rest]
+    into, source = (slice(max(0, one), values.shape[axis - 2] + min(0, one)) for one in (whole, -whole))
+    result.swapaxes(axis - 2, 0)[into] = values.swapaxes(axis - 2, 0)[source]
     return result

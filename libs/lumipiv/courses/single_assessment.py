@@ -1,17 +1,15 @@
 """Calibrates a single-image model on the held-out times, and tests it on the last."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import torch
 from scipy import ndimage
 
 from lumipiv.courses.course import Assessment
 from lumipiv.learning.model import Arrays, Model, prefixed
-from lumipiv.learning.single import SPEEDS, classes_of
 from lumipiv.learning.single_prediction import Prediction, predict
 from lumipiv.learning.single_reading import Limits
 
@@ -37,7 +35,7 @@ def shares(estimate: np.ndarray, truth: np.ndarray) -> dict[str, float]:
 def assess(course: "ImageCourse", model: Model, device: str) -> Assessment:
     count = course.enough(min(400, TEST_PIXELS // course.lit.size))
     card: dict[str, Any] = {"design": asdict(course.design), "view": course.view}
-    arrays = prefixed("view", course.regions) | {"calibration/chances": _chances(course)}
+    arrays = prefixed("view", course.regions)
 
     def tried(*batches: Iterable[Arrays]) -> _Trial:
         now, truths, found, images = Model(model.card | card, model.arrays | arrays), [], [], list[np.ndarray]()
@@ -56,6 +54,7 @@ def assess(course: "ImageCourse", model: Model, device: str) -> Assessment:
     held = tried(course.held_out(), *by_other_cameras("held out"))
     arrays["calibration/std"] = _std_factor(held, course.design.block / course.design.spacing)
     limits = Limits.around(held.found)
+    limits = limits._replace(can_tell=limits.can_tell and _is_wary(limits, tried(_strangers(course))))
     card |= {"limits": limits._asdict(), "brightness": float(held.images[:, course.lit].mean())}
 
     test = tried(course.drawn("test", count))
@@ -68,12 +67,20 @@ def assess(course: "ImageCourse", model: Model, device: str) -> Assessment:
     return Assessment(card, arrays | prefixed("exhibit", _exhibits(course, test)))
 
 
-def _chances(course: "ImageCourse") -> np.ndarray:
-    """The logarithm of how often the witness meets each speed and each angle."""
-    weights = course.design.witnessed(torch.from_numpy(course.lit[None]))
-    truths = (torch.from_numpy(np.nan_to_num(batch["truth"])) for batch in course.held_out())
-    counts = torch.stack([(classes_of(one, course.design) * weights).sum((0, 2, 3)) for one in truths]).sum(0) + 1
-    return torch.cat([part / part.sum() for part in counts.tensor_split([SPEEDS])]).log().numpy()
+def _strangers(course: "ImageCourse") -> Iterator[Arrays]:
+    """Images of the rig's flow at rest, at half and twice its speed, and of nothing but noise."""
+    for factor in 0, 0.5, 2:
+        yield (batch := course.filmed("held out", 0, 3, shuffle=True, step=factor * course.view["step"]))
+    noise = np.random.default_rng(0).random(batch["image"].shape, np.float32)
+    yield batch | {"image": 2 * noise * batch["image"].mean() * batch["lit"]}
+
+
+def _is_wary(limits: Limits, strangers: _Trial) -> bool:
+    """Whether each fails, or has errors that its stated deviation covers."""
+    errors = np.nanmean(np.square(strangers.found.velocity - strangers.truth), axis=(1, 2, 3))
+    return bool(
+        (limits.fails(strangers.found) | (errors < 4 * np.square(limits.std(strangers.found)).mean((1, 2, 3)))).all()
+    )
 
 
 def _std_factor(held: _Trial, width: float) -> np.ndarray:
@@ -89,7 +96,7 @@ def _std_factor(held: _Trial, width: float) -> np.ndarray:
 def _notes(course: "ImageCourse", test: _Trial, limits: Limits) -> list[str]:
     ratios = abs(test.found.velocity - test.truth) / test.found.std
     within = [np.count_nonzero(ratios < times) / np.count_nonzero(np.isfinite(ratios)) for times in (1, 2)]
-    failed = sum(bool(limits.fault(*one)) for one in zip(test.found.support, test.found.conflict, strict=True))
+    failed = np.count_nonzero(limits.fails(test.found))
     learned, held, tested = map(len, course.times.values())
     return [
         f"Errors are relative L2 norms over all the fluid, the shadow included, in {len(test.truth)} images of the "

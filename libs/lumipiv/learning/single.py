@@ -73,7 +73,7 @@ class Witness(nn.Module):
     def forward(self, images: torch.Tensor, lit: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """Each block's features and, for every other block, the logarithms of its speeds' and angles' chances."""
         features = self.front(*(self.design.padded(one[:, None].float()) for one in (images, lit)))
-        logits = self.head(functional.avg_pool2d(features, 3, 2, 1)).float()
+        logits = 4 * self.head(functional.avg_pool2d(features, 3, 2, 1)).float()  # so that it can be sure early on
         return features, torch.cat([part.log_softmax(1) for part in logits.split([SPEEDS, ANGLES], 1)], 1)
 
 

@@ -105,7 +105,9 @@ class Lags(nn.Module):
         block = self.block
         if self.binning > 1:
             images, lit = functional.avg_pool2d(images, self.binning), functional.avg_pool2d(lit, self.binning).floor()
-        level = functional.avg_pool2d(images * lit, block // 2) / (functional.avg_pool2d(lit, block // 2) + TINY)
+        light, area = (functional.avg_pool2d(one, block // 2) for one in (images * lit, lit))
+        usual = light.sum((2, 3), keepdim=True) / (area.sum((2, 3), keepdim=True) + TINY)
+        level = (light + 0.01 * usual) / (area + 0.01)
         images = standardised(images - functional.interpolate(level, images.shape[2:], mode="bilinear"), lit)
         padded = functional.pad(images[:, 0], (block // 2,) * 4)
         waves = torch.fft.rfft2(padded.unfold(1, 2 * block, block).unfold(2, 2 * block, block) * self.taper)

@@ -8,7 +8,7 @@ import torch
 from torch.nn import functional
 
 from lumipiv.learning.model import Model
-from lumipiv.learning.single import NETWORKS, Design, Estimate, classes_of
+from lumipiv.learning.single import FASTEST, NETWORKS, SPEEDS, Design, Estimate, classes_of
 from lumipiv.learning.tensors import on_device, torch_device, with_weights
 
 PATCH = 5  # of the witness's nodes along a side
@@ -19,9 +19,10 @@ class Prediction(NamedTuple):
 
     velocity: np.ndarray  # (N, 2, h, w)
     std: np.ndarray  # likewise
-    # In nats a node, from the witness:
-    support: np.ndarray  # (N,): how much likelier it finds the field than it would with no image
-    conflict: np.ndarray  # (N, 2): how much less likely than it expects the truth to be, overall and at the worst patch
+    support: np.ndarray  # (N,): how much likelier the witness finds the field than its vectors shuffled, in nats a node
+    # (N, 3): how much less likely it finds the field than it expects the truth to be, overall and at the worst patch;
+    # and how far its mean speed is from the field's.
+    conflict: np.ndarray
 
 
 @lru_cache(maxsize=4)
@@ -40,18 +41,18 @@ def predict(model: Model, images: np.ndarray, lit: np.ndarray | None = None, dev
     network = network_of(model, device)
     estimate, design = network(tensors["images"], tensors["lit"]), network.design
     std = functional.interpolate(estimate.log_std, design.vectors, mode="bilinear").exp() * tensors.get("std", 1)
-    checks = _checks(estimate, design.witnessed(tensors["lit"]), tensors.get("chances"), design)
+    checks = _checks(estimate, design.witnessed(tensors["lit"]), design)
     return Prediction(*(one.cpu().numpy() for one in (estimate.velocity, std, *checks)))
 
 
-def _checks(
-    estimate: Estimate, weights: torch.Tensor, chances: torch.Tensor | None, design: Design
-) -> tuple[torch.Tensor, torch.Tensor]:
-    """`chances` is the logarithm of how often each class is met in the rig's flow."""
+def _checks(estimate: Estimate, weights: torch.Tensor, design: Design) -> tuple[torch.Tensor, torch.Tensor]:
+    def mean(values: torch.Tensor) -> torch.Tensor:
+        return (values * weights).sum((2, 3), keepdim=True) / weights.sum((2, 3), keepdim=True).clamp_min(1)
+
     claimed, testimony = classes_of(estimate.velocity, design), estimate.testimony
-    support = claimed * (testimony if chances is None else testimony - chances[:, None, None])
-    conflict = (testimony.exp() - claimed) * testimony
-    support, conflict = (one.sum(1, keepdim=True) * weights for one in (support, conflict))
-    count = weights.sum((1, 2, 3)).clamp_min(1)
-    worst = functional.avg_pool2d(functional.pad(conflict, (PATCH // 2,) * 4), PATCH, 1).amax((1, 2, 3))
-    return support.sum((1, 2, 3)) / count, torch.stack([conflict.sum((1, 2, 3)) / count, worst], 1)
+    support = mean((claimed - mean(claimed)) * testimony).sum((1, 2, 3))
+    conflict = ((testimony.exp() - claimed) * testimony).sum(1, keepdim=True)
+    patches = functional.avg_pool2d(functional.pad(conflict * weights, (PATCH // 2,) * 4), PATCH, 1)
+    speeds = torch.linspace(0, FASTEST, SPEEDS, device=weights.device)
+    faster = mean(testimony.exp() - claimed)[:, :SPEEDS, 0, 0] @ speeds
+    return support, torch.stack([mean(conflict).flatten(), patches.amax((1, 2, 3)), faster.abs()], 1)

@@ -1,6 +1,6 @@
 """One image of a model's view, at any size, into a field. An image that does not bear the field out gives none."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -13,9 +13,8 @@ from lumipiv.planar.exposure import POLARITY_PIXELS, is_blank, polarity, some_ro
 from lumipiv.planar.field import Fields, Settings, Status
 
 LEAST_LIT = 0.6  # of what the model expects to see
-WEAKEST_SUPPORT = 0.05  # nats a node on the model's own images, for its witness to be of use
-# Conflict, above its median on the model's own images, in units of their greatest: where doubt begins, and ends.
-DOUBTED, REFUSED = 1.0, 2.0
+DOUBTED, REFUSED = 1.0, 2.0  # strangeness at which the deviation begins to widen, and at which the image fails
+WIDENING = 0.4  # of the stream's speed, between the two
 
 
 class Limits(NamedTuple):
@@ -24,33 +23,26 @@ class Limits(NamedTuple):
     least_support: float
     usual_conflict: list[float]
     most_conflict: list[float]
+    can_tell: bool  # whether it knows images that are not of its flow. If not, no field is given with confidence
 
     @classmethod
     def around(cls, found: Prediction) -> Self:
-        usual, most = np.quantile(found.conflict, [0.5, 0.99], axis=0)
-        return cls(float(np.quantile(found.support, 0.02)), usual.tolist(), np.maximum(most, usual + 0.02).tolist())
+        least, (usual, most) = float(np.quantile(found.support, 0.01)), np.quantile(found.conflict, [0.5, 0.99], axis=0)
+        return cls(least, usual.tolist(), np.maximum(most, usual + 0.02).tolist(), least > 0)
 
-    @property
-    def can_tell(self) -> bool:
-        return self.least_support > WEAKEST_SUPPORT
+    def strangeness(self, found: Prediction) -> np.ndarray:
+        """For each image. It is 1 at the edge of the held-out ones, and 2 with half their support."""
+        conflict = (found.conflict - self.usual_conflict) / np.subtract(self.most_conflict, self.usual_conflict)
+        return np.maximum(conflict.max(1), 3 - 2 * found.support / self.least_support)
 
-    def excess(self, conflict: np.ndarray) -> float:
-        return float(np.max((conflict - self.usual_conflict) / np.subtract(self.most_conflict, self.usual_conflict)))
+    def fails(self, found: Prediction) -> np.ndarray:
+        return ~(self.strangeness(found) <= REFUSED) if self.can_tell else ~np.isfinite(found.support)
 
-    def fault(self, support: float, conflict: np.ndarray) -> str:
-        if not np.isfinite(support + conflict.sum()):
-            return "the model gives no number for this image"
-        if self.can_tell and (support < self.least_support / 2 or self.excess(conflict) > REFUSED):
-            return (
-                "the image does not show the flow that the model learned. Check the rig, the stream's speed and "
-                "the exposure, or train with this frame as like"
-            )
-        return ""
-
-    def widened(self, std: np.ndarray, conflict: np.ndarray) -> np.ndarray:
+    def std(self, found: Prediction) -> np.ndarray:
         if not self.can_tell:
-            return np.maximum(std, 1)
-        return np.hypot(std, 0.2 * max(0, self.excess(conflict) - DOUBTED))
+            return np.maximum(found.std, 1)
+        doubt = WIDENING * np.maximum(self.strangeness(found) - DOUBTED, 0)
+        return np.hypot(found.std, doubt[:, None, None, None].astype(np.float32))
 
 
 def read_images(
@@ -71,32 +63,41 @@ def read_images(
     )
     found = predict(model, pixels, lit, device)
 
-    failures = [
-        "the mask and what is hidden leave too little of the model's view"
-        if seen.sum() < LEAST_LIT * expected.sum()
-        else "the image is blank"
-        if is_blank(image[seen][None])
-        else limits.fault(support, conflict)
-        for image, seen, support, conflict in zip(pixels, lit, found.support, found.conflict, strict=True)
-    ]
+    failures = [_failure(*one, expected) for one in zip(pixels, lit, limits.fails(found), strict=True)]
     solid = settings.touched_by(_resized(model.arrays["view/mask"][None], shape) > 0.5)
     masked = np.broadcast_to(solid if mask is None else solid | settings.touched_by(mask), (len(images), *solid.shape))
-    std = np.array([limits.widened(*one) for one in zip(found.std, found.conflict, strict=True)])
     nodes = [
         (settings.centres(side) + 0.5) * mine / side / model.card["design"]["spacing"] - 0.5
         for side, mine in zip(shape, own, strict=True)
     ]
     step = view["step"] * shape[1] / own[1]
-    displacement, std = (np.where(masked[:, None], np.nan, _at(one, nodes) * step) for one in (found.velocity, std))
+    displacement, std = (
+        np.where(masked[:, None], np.nan, _at(one, nodes) * step) for one in (found.velocity, limits.std(found))
+    )
     displacement[:, 1] *= -1
     unknown, status = np.full_like(std, np.nan), np.where(masked, Status.MASKED, Status.INFERRED).astype(np.uint8)
     return Fields(displacement, std, unknown, unknown[:, 0], status), failures
 
 
-def _resized(images: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+def _failure(image: np.ndarray, lit: np.ndarray, is_strange: bool, expected: np.ndarray) -> str:
+    if lit.sum() < LEAST_LIT * expected.sum():
+        return "the mask and what is hidden leave too little of the model's view"
+    if is_blank(image[lit][None]):
+        return "the image is blank"
+    if is_strange:
+        return (
+            "the image does not show the flow that the model learned. Check the rig, the stream's speed and the "
+            "exposure, or train again with this frame as like"
+        )
+    return ""
+
+
+def _resized(images: np.ndarray, shape: tuple[Any, Any]) -> np.ndarray:
     if images.shape[1:] == shape:
         return images
     values = torch.from_numpy(images.astype(np.float32))[:, None]
+    if not np.remainder(images.shape[1:], shape).any():  # binning is what a coarser sensor does
+        return functional.adaptive_avg_pool2d(values, shape)[:, 0].numpy()
     return functional.interpolate(values, shape, mode="bicubic", antialias=True)[:, 0].numpy()
 
 
