@@ -39,13 +39,12 @@ def learning(study: Study) -> list[Block]:
 
 def snapshots(study: Study) -> list[Block]:
     lessons = [Lessons(distinct=count) for count in (*study.size.distinct, None)]
-    # Our model is also trained on the times at which the paper's is first checked, so it has a few more in all.
     cases = {study.model("paper", one).card["snapshots"]: (one, Images()) for one in lessons}
     named = {f"{one.distinct or 'all'} snapshots": (one, Images()) for one in lessons}
-    totals = " and ".join(f"{study.model(kind, Lessons()).card['snapshots']:,} for {KINDS[kind]}" for kind in KINDS)
     return [
         "A snapshot is one plane at one time, drawn from all the times that are trained on. The paper's network has "
-        f"one image of each, as in the paper, and ours gets fresh particles each time. All of them are {totals}.",
+        f"one image of each, as in the paper, and ours gets fresh particles each time. All of them are {max(cases):,} "
+        "for the paper's network. Ours has a few more times and, if it is trained for long, a second simulation.",
         trials_table(study, "trained on", named),
         picture(error_curves(study, "snapshots", cases, "log"), "Error against the number of snapshots."),
         picture(compared(study, dict(list(named.items())[:: len(named) - 1])), "The fewest snapshots, and all."),

@@ -13,6 +13,7 @@ from lumipiv.courses.course import course_for
 from lumipiv.courses.single_assessment import shares
 from lumipiv.learning.model import Arrays, Model, prefixed
 from lumipiv.learning.single_prediction import predict
+from lumipiv.learning.tensors import with_weights
 from lumipiv.options import check_as
 from lumipiv.rig import read_rig
 from lumipiv.training import trained
@@ -73,7 +74,7 @@ class Study:
         options = self.size.options | options | {"recipe": "paper"} | ({} if lacked else {"shadow": "none"})
         flows = self._flows[rig]
         course = course_for(self.rigs[rig], check_as(TrainingOptions, options), None, flows)
-        if not flows.files:
+        if len(course.runs()) > len(flows.files):
             flows.simulate(course.runs(), self._stages)
         return course
 
@@ -90,19 +91,27 @@ class Study:
     def model(self, kind: str, lessons: Lessons) -> Model:
         """Only its network, without the calibration and the checks that `measure` would need."""
         if (kind, lessons) not in self._models:
-            logging.getLogger("lumipiv").info("%s: %s", KINDS[kind], lessons)
-            steps = (self.size.steps | (self.size.first_steps if lessons == Lessons() else {})).get(kind)
-            rigs = ["square", "staggered"] if lessons.rig == "both" else [lessons.rig]
-            each = [
-                self._course(rig, lessons.lacked, kind=kind, steps=steps, distinct=lessons.distinct) for rig in rigs
-            ]
-            # A checkpoint is named for one rig, so that of two needs a folder of its own.
-            course, folder = (BothCourse(*each), self._folder / "both") if each[1:] else (each[0], self._folder)
-            state = trained(course, folder, self.device, self._stages)
-            card = {"kind": kind, "design": asdict(each[0].design), "history": state.history}
-            card["snapshots"] = sum(min(one.fields("training"), lessons.distinct or np.inf) for one in each)
-            self._models[kind, lessons] = Model(card, prefixed("network", state.best))
+            self._models[kind, lessons] = self._trained(kind, lessons)
         return self._models[kind, lessons]
+
+    def _trained(self, kind: str, lessons: Lessons) -> Model:
+        is_first = lessons == Lessons()
+        has_start = kind in self.size.head_start and not is_first and not lessons.distinct
+        start = self.model(kind, Lessons()) if has_start else None
+        logging.getLogger("lumipiv").info("%s: %s", KINDS[kind], lessons)
+        steps = (self.size.steps | (self.size.first_steps if is_first else {})).get(kind)
+        rigs = ["square", "staggered"] if lessons.rig == "both" else [lessons.rig]
+        each = [self._course(rig, lessons.lacked, kind=kind, steps=steps, distinct=lessons.distinct) for rig in rigs]
+        # A checkpoint's name knows of one rig and no first weights, so the others need folders of their own.
+        course, folder = (BothCourse(*each), self._folder / "both") if each[1:] else (each[0], self._folder)
+        if start:
+            network = with_weights(course.network(), start.part("network"))
+            course.network, folder = lambda: network, folder / f"after-{start.sha256[:16]}"
+        state = trained(course, folder, self.device, self._stages)
+        card = {"kind": kind, "design": asdict(each[0].design), "history": state.history}
+        card["samples"] = int(state.history[-1]["samples"]) + (start.card["samples"] if start else 0)
+        card["snapshots"] = lessons.distinct or each[0].fields("training")
+        return Model(card, prefixed("network", state.best))
 
     def _filmed(self, rig: str, lacked: bool) -> Arrays:
         return self.reference(rig, lacked).filmed("test", 0, self.size.images)
@@ -124,7 +133,7 @@ class Study:
 
     def _trial(self, kind: str, lessons: Lessons, images: Images) -> Trial:
         found, truth = self.estimates(kind, lessons, images), self._clean(images.rig, images.lacked)["truth"]
-        samples = int(self.model(kind, lessons).card["history"][-1]["samples"])
+        samples = self.model(kind, lessons).card["samples"]
         return Trial(scored(found, self.mean_field(images.rig), truth), samples, found[0].copy())
 
 

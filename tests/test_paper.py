@@ -34,7 +34,7 @@ def test_the_report_has_every_assessment_and_says_its_size(study, tmp_path, monk
     html = write_report(study, tmp_path).read_text()
     figures = {int(number) for heading in re.findall("<h2>(.*)</h2>", html) for number in re.findall(r"\d+", heading)}
     assert figures >= set(range(6, 21)) and "This is the small size" in html and "nan%" not in html
-    assert html.count("<img") == 24
+    assert html.count("<img") == 22
     lacked = study.trial("paper", Lessons(), Images())
     assert f"| Square, lacked | about 10% | {lacked.score.errors['L2']:.1%} (" in (tmp_path / "summary.md").read_text()
     assert lacked.samples == 2 and study.model("paper", Lessons()).card["snapshots"] == 2
