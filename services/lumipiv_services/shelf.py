@@ -60,6 +60,6 @@ def _build(model: Model) -> None:
     from lumipiv.learning.tensors import torch_device
 
     if model.kind == "fill":
-        filling._network(model, torch_device(choose_device()))
+        filling.network_of(model, torch_device(choose_device()))
     else:
         single_prediction.network_of(model, choose_device())

@@ -4,6 +4,7 @@ import pytest
 
 from lumipiv import LumipivError
 from lumipiv_services.config import load_config
+from lumipiv_services.jobs.files import in_roots
 from lumipiv_services.storage import Storage
 
 
@@ -39,6 +40,15 @@ def test_unsafe_or_mistaken_settings_are_refused(tmp_path, text, cause):
     (tmp_path / "server.toml").write_text(text)
     with pytest.raises(LumipivError, match=cause):
         load_config(str(tmp_path / "server.toml"), {})
+
+
+def test_by_default_a_job_can_name_no_file_on_the_server(tmp_path):
+    with pytest.raises(LumipivError, match="has no roots"):
+        in_roots(f"server:{tmp_path}", load_config(None, {}).roots)
+
+
+def test_training_brings_the_services_that_it_needs():
+    assert set(load_config(None, {"services": "training"}).services) == {"training", "flow", "synthesis", "jobs"}
 
 
 def test_a_port_or_a_storage_in_use_is_named_before_ray_starts(tmp_path):

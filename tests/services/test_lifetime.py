@@ -11,6 +11,7 @@ import sys
 import urllib.error
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -20,9 +21,12 @@ import trustme
 import xarray as xr
 from grpc import StatusCode as Code
 from recordings import drift, write_long_recording
+from served_rig import OPTIONS, RIG, held_at_a_checkpoint
 from servers import Server, until
 
+import lumipiv
 from lumipiv import Client, LumipivError
+from lumipiv.learning.model import read_model
 from lumipiv_services.cluster import ON_LOOPBACK, QUIET
 
 PAIRS = [drift(right=right) for right in (1, 2, 3)]
@@ -50,10 +54,10 @@ def are_alive(processes):
 class Listener:
     """An endless stream, whose every answer is checked."""
 
-    def __init__(self, client):
+    def __init__(self, client, **options):
         self.heard, self.goes_on = 0, True
         pairs = itertools.takewhile(lambda _: self.goes_on, itertools.cycle(PAIRS))
-        self._work = ThreadPoolExecutor(1).submit(self._listen, client.stream(pairs, preset="fast"))
+        self._work = ThreadPoolExecutor(1).submit(self._listen, client.stream(pairs, preset="fast", **options))
 
     def _listen(self, answers):
         for answer in answers:
@@ -70,7 +74,42 @@ class Listener:
         self._work.result(90)
 
 
-def test_streams_and_jobs_outlast_the_death_of_each_part_and_a_restart(tmp_path):
+def assert_listens_on_loopback_alone(server):
+    heard = listeners([psutil.Process(server.process.pid), *server.processes()])
+    assert {place.ip.removeprefix("::ffff:") for place in heard} == {"127.0.0.1"}
+
+
+def assert_a_stop_drains(server):
+    def camera():
+        yield from [np.tile(PAIRS[0], (1, 10, 10))] * 3
+        until(
+            lambda: server.metric("lumipiv_pairs_total") + server.metric("lumipiv_queued_pairs") == had + 3, pause=0.01
+        )
+        os.killpg(server.process.pid, signal.SIGTERM)  # as `timeout` sends it
+        server.process.wait()
+
+    answered, had = [], server.metric("lumipiv_pairs_total")
+    with Client(server.address, patience=0) as client, pytest.raises(LumipivError, match="went away"):
+        answered.extend(answer.sequence for answer in client.stream(camera(), preset="best"))
+    assert (answered, server.process.wait(60)) == ([0, 1, 2], 0)
+
+
+def assert_trained_as_here(file):
+    """By one worker that was never interrupted."""
+    there, here = read_model(file), read_model(lumipiv.train(RIG, output=file.with_stem("here"), **OPTIONS)["output"])
+    losses = [[(line["loss"], line["held_out"]) for line in model.card["history"]] for model in (there, here)]
+    np.testing.assert_allclose(*losses, rtol=1e-2, atol=1e-3)
+    first, ours, theirs = (
+        np.concatenate([values.ravel() for _, values in sorted(model.part("network").items())])
+        for model in (read_model("general"), here, there)
+    )
+    print(losses, np.linalg.norm(theirs - ours), np.linalg.norm(ours - first))
+    assert np.linalg.norm(theirs - ours) < 0.05 * np.linalg.norm(ours - first)
+
+
+def test_all_work_outlasts_the_death_of_each_part_and_a_restart_and_stays_on_this_machine(tmp_path):
+    """In one test, since each start of a server costs as much as the rest."""
+    before = IS_ISOLATED and attempts_to_leave()
     folder = write_long_recording(tmp_path / "root" / "long")
     words = "--root", folder.parent
     with Server(tmp_path, *words) as first, Client(first.address) as client:
@@ -86,10 +125,22 @@ def test_streams_and_jobs_outlast_the_death_of_each_part_and_a_restart(tmp_path)
             stream.end()
         client.jobs.wait(job)
 
+        training = client.jobs.train(RIG, name="wake", workers=2, **OPTIONS)
+        lost, other = held_at_a_checkpoint(first, training, 2)
+        assert_listens_on_loopback_alone(first)
+        assert Path(first.places["prometheus"]).parent.stat().st_mode & 0o077 == 0  # Ray's token is in it
+        lost.kill()
+        other.resume()
+        until(lambda: not are_alive([other]))
+        held_at_a_checkpoint(first, training, 2)
+
         late = client.jobs.submit("server:long", preset="best", dt="1ms")
         until(lambda: list(first.storage.glob(f"jobs/{late.id}/parts/*/0")))
-        stream, processes = Listener(client), first.processes()
+        general = read_model("general")
+        client.models.push(general, "filler")
+        stream, processes = Listener(client, model="filler"), first.processes()
         stream.hear(10)
+        client.models.push(replace(general, card=general.card | {"widening": 2}), "filler")
         os.killpg(first.process.pid, signal.SIGINT)  # as a terminal sends Ctrl-C
         assert first.process.wait(60) == 0
         assert are_alive(processes) == []
@@ -100,41 +151,18 @@ def test_streams_and_jobs_outlast_the_death_of_each_part_and_a_restart(tmp_path)
         port = first.address.rpartition(":")[2]
         again = "--port", port, "--page-port", 0, "--storage", first.storage.as_uri()
         with Server(tmp_path, *words, *again) as second:
-            stream.hear(300)
+            stream.hear(300)  # which the client would refuse from another version of its model
             stream.end()
-            assert [one.id for one in client.jobs.list()] == [late.id, job.id]
+            listed = [one.id for one in client.jobs.list() if one.kind != "simulate"]
+            assert listed == [late.id, training.id, job.id]
             assert client.jobs.wait(late).summary["resumed"] > 0
             for one, frames_a_second in (job, 1), (late, 1000):
                 u = xr.load_dataset(client.jobs.fetch(one, tmp_path / f"{one.id}.nc")).u.median(["y", "x"])
                 np.testing.assert_allclose(u / frames_a_second, 1 + np.arange(240) % 3, atol=0.05)
-
-            processes = second.processes("ray::Serve")  # Ray's own two agents take a minute longer to notice
-            second.process.kill()
-            until(lambda: not are_alive(processes))
-
-
-@isolated
-def test_by_default_nothing_listens_off_loopback_or_leaves_and_a_stop_drains(tmp_path):
-    before = attempts_to_leave()
-    with Server(tmp_path) as server, Client(server.address, patience=0) as client:
-        client.jobs.wait(client.jobs.submit(write_long_recording(tmp_path / "run", 3)))
-        with pytest.raises(LumipivError, match="has no roots"):
-            client.jobs.submit(f"server:{tmp_path}/run")
-        heard = listeners([psutil.Process(server.process.pid), *server.processes()])
-        assert {place.ip.removeprefix("::ffff:") for place in heard} == {"127.0.0.1"}
-        assert Path(server.places["prometheus"]).parent.stat().st_mode & 0o077 == 0  # Ray's token is in it
-
-        def camera():
-            yield from [np.tile(PAIRS[0], (1, 10, 10))] * 3
-            until(lambda: server.metric("lumipiv_pairs_total") + server.metric("lumipiv_queued_pairs") == 3, pause=0.01)
-            os.killpg(server.process.pid, signal.SIGTERM)  # as `timeout` sends it
-            server.process.wait()
-
-        answered = []
-        with pytest.raises(LumipivError, match="went away"):
-            answered.extend(answer.sequence for answer in client.stream(camera(), preset="best"))
-        assert (answered, server.process.wait(60)) == ([0, 1, 2], 0)
-    assert attempts_to_leave() == before
+            assert 10 <= client.jobs.wait(training).summary["resumed"] < OPTIONS["steps"]
+            assert_trained_as_here(client.models.fetch("wake@1", tmp_path / "there.model"))
+            assert_a_stop_drains(second)
+    assert not IS_ISOLATED or attempts_to_leave() == before
 
 
 def test_a_server_for_others_needs_its_token_and_tls_and_scales_from_nothing(tmp_path, command):
@@ -179,7 +207,12 @@ def test_a_server_for_others_needs_its_token_and_tls_and_scales_from_nothing(tmp
             until(lambda: len(server.replicas("inference")) == 2)
             stream.hear(100)
             stream.end()
+            with pytest.raises(LumipivError, match="needs the service jobs"):
+                client.measure(PAIRS[0], model="wake")
         until(lambda: not server.replicas("inference"))
+        processes = server.processes("ray::Serve")  # Ray's own two agents take a minute longer to notice
+        server.process.kill()
+        until(lambda: not are_alive(processes))
     assert token not in server.log.read_text()
 
 

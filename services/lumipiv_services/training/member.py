@@ -1,5 +1,6 @@
 """What each Ray Train worker does. It needs no storage: its checkpoints go to the job's runner."""
 
+import logging
 import os
 import socket
 from collections.abc import Iterator, Sequence
@@ -42,6 +43,7 @@ def work(orders: Orders, checkpoint: bytes | None, meeting: str) -> bytes | None
     threads = crew.threads(workers)
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # its threads would spin on the cores that make its samples
     settle_in(threads, threads, gpus_unreserved=crew.is_ours and bool(crew.gpus))
+    logging.getLogger("ray.serve").setLevel(logging.WARNING)
     import torch
 
     from lumipiv.courses.course import course_for
