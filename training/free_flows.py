@@ -66,5 +66,5 @@ def stirred(rng: np.random.Generator, field: np.ndarray) -> np.ndarray:
     """With small eddies where it is sheared, as at a higher Reynolds number."""
     shear = abs(np.gradient(field[0], axis=0) - np.gradient(field[1], axis=1))
     where = ndimage.gaussian_filter(np.minimum(shear, np.quantile(shear, 0.95)), rng.uniform(2, 6))
-    strength = between(rng, 0.01, 0.25) * where / where.max() + between(rng, 0.001, 0.02)
+    strength = between(rng, 0.02, 0.3) * where / where.max() + between(rng, 0.001, 0.02)
     return field + strength * turbulence(rng, field.shape[1:], 60)

@@ -1,6 +1,6 @@
 """Trains the general model that ships with lumipiv. Simulations and checkpoints are kept in FOLDER, so it resumes.
 
-python training/train_general.py FOLDER [--steps N]
+python training/train_general.py FOLDER
 """
 
 import argparse
@@ -16,6 +16,7 @@ import xarray as xr
 from free_flows import between, free_flow, stirred
 from wakes import SPATIAL, simulate_all
 
+from lumipiv.io.output import drafting
 from lumipiv.kernels.devices import choose_device
 from lumipiv.learning.fill_exercises import FillLesson, Scene
 from lumipiv.learning.fill_network import FillNetwork
@@ -24,8 +25,8 @@ from lumipiv.learning.model import GENERAL_FILE, Model, prefixed
 from lumipiv.learning.tensors import torch_device
 from lumipiv.rig import read_rig
 
-STEPS = 24_000
-SHARES = {"spatial": 0.4, "planar": 0.25, "stirred": 0.12, "free": 0.23}
+ROUNDS = (24_000, 2e-3), (12_000, 1e-3)  # steps and rate. Each starts from the best weights of the last
+SHARES = {"spatial": 0.4, "planar": 0.18, "stirred": 0.2, "free": 0.22}
 
 
 class Flow(NamedTuple):
@@ -73,27 +74,29 @@ def draw(pool: dict[str, list[Flow]], rng: np.random.Generator) -> Scene:
     return Scene(*flow, zoom, turn, noise=between(rng, 0.001, 0.04 if rng.random() < 0.3 else 0.012))
 
 
+def keep(file: Path, state: Checkpoint) -> None:
+    with drafting(file, overwrite=True) as draft:
+        draft.write_bytes(state.to_bytes())
+    print(state.history[-1], flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--steps", type=int, default=STEPS)
     parser.add_argument("--output", type=Path, default=GENERAL_FILE)
     given = parser.parse_args()
-    lesson = FillLesson(0, *(partial(draw, pool) for pool in gather(simulate_all(given.folder))))
-    schedule = Schedule(given.steps, 12, 2e-3, min(1000, given.steps), weight_decay=0.03, clip=0.5, orthogonal=True)
-    kept = given.folder / f"checkpoint-{given.steps}"
-
-    def keep(state: Checkpoint) -> None:
-        kept.with_suffix(".draft").write_bytes(state.to_bytes())
-        kept.with_suffix(".draft").replace(kept)
-        print(state.history[-1], flush=True)
-
+    draws = [partial(draw, pool) for pool in gather(simulate_all(given.folder))]
     torch.manual_seed(0)
-    resume = Checkpoint.from_bytes(kept.read_bytes()) if kept.exists() else None
-    state = fit(FillNetwork(), lesson, schedule, torch_device(choose_device()), resume, keep)
+    network, rounds = FillNetwork(), []
+    for seed, (steps, rate) in enumerate(ROUNDS):
+        schedule = Schedule(steps, 12, rate, check_every=1000, weight_decay=0.03, clip=0.5, orthogonal=True)
+        kept = given.folder / f"checkpoint-{steps}"
+        resume = Checkpoint.from_bytes(kept.read_bytes()) if kept.exists() else None
+        device = torch_device(choose_device())
+        state = fit(network, FillLesson(seed, *draws), schedule, device, resume, partial(keep, kept))
+        rounds.append(record_of(schedule, state))
     weights = {name: values.astype(np.float16) for name, values in state.best.items()}
-    card = {"kind": "fill", **record_of(schedule, state)}
-    given.output.write_bytes(Model(card, prefixed("network", weights)).to_bytes())
+    given.output.write_bytes(Model({"kind": "fill", "rounds": rounds}, prefixed("network", weights)).to_bytes())
 
 
 if __name__ == "__main__":

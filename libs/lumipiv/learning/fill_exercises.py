@@ -14,7 +14,8 @@ from lumipiv.learning.model import Arrays
 from lumipiv.learning.tensors import Tensors
 
 ROWS, COLUMNS = 96, 128  # vectors in an example
-SHAPES = 3  # that make up its holes
+_DOWN, _RIGHT = torch.meshgrid(*(torch.arange(side) - (side - 1) / 2 for side in (ROWS, COLUMNS)), indexing="ij")
+_PLACES = torch.stack([_RIGHT, _DOWN, torch.ones_like(_DOWN)], -1)
 _NOWHERE = (0, 0, 0, -1e3, -1e3, 0)
 
 
@@ -88,6 +89,7 @@ def exercises(draw: Draw, rngs: Sequence[np.random.Generator]) -> Arrays:
 
     # The estimator smooths over what it can see, and is noisier beside what it cannot.
     sums = smooth(torch.cat([truth * known, known], 1))
+    sums = torch.where(each(lambda rng: rng.random()) < 0.25, smooth(smooth(sums)), sums)
     lost = (sums[:, :2] / sums[:, 2:].clamp(min=1e-3) - truth) * each(lambda rng: rng.uniform(0, 1.6)) * known
     beside = 1 - smooth(sums[:, 2:])
     level = torch.tensor([scene.noise for scene in scenes], dtype=torch.float32).view(-1, 1, 1, 1)
@@ -95,7 +97,8 @@ def exercises(draw: Draw, rngs: Sequence[np.random.Generator]) -> Arrays:
     std = (level.square() + smooth(lost.square().mean(1, keepdim=True))).sqrt() * each(
         lambda rng: rng.lognormal(0, 0.3)
     )
-    measured = truth + lost + 1.4 * level * fine[:, :2]
+    is_broad = each(lambda rng: rng.random()) < 0.45  # as where the images are poor, and the estimator cautious
+    measured = truth + lost + level * torch.where(is_broad, 1.2 * smooth(random_planes(2, 5)), 1.4 * fine[:, :2])
     given = torch.cat([measured * known, std * known, known, solid.float(), prior], 1)
     return {"given": given.numpy(), "truth": truth.contiguous().numpy(), "holes": holes.float().numpy()}
 
@@ -111,33 +114,25 @@ def _view(scene: Scene, rng: np.random.Generator) -> tuple[torch.Tensor, np.ndar
         wanted = scene.body - (size - 1) / 2 + rng.normal([25 / scene.zoom + 15, 0], [20, 12])
         offset = wanted.clip(-slack, slack)
 
-    def seen(planes: np.ndarray, shift: np.ndarray) -> torch.Tensor:
+    def seen(planes: np.ndarray, shift: np.ndarray, beyond: str) -> torch.Tensor:
         placing = torch.tensor(np.c_[turning.T / scene.zoom, offset + shift] * 2 / size[:, None], dtype=torch.float32)
         grid = (_PLACES @ placing.T)[None]
-        return functional.grid_sample(torch.from_numpy(planes)[None], grid, align_corners=False)[0]
+        return functional.grid_sample(torch.from_numpy(planes)[None], grid, "bilinear", beyond, False)[0]
 
     def upright(vectors: torch.Tensor) -> torch.Tensor:
         return torch.tensordot(torch.tensor(turning, dtype=torch.float32), vectors, 1)
 
     view = torch.zeros(8, ROWS, COLUMNS)
     planes = np.concatenate([scene.velocity, [scene.solid, np.ones_like(scene.solid)]], dtype=np.float32)
-    view[:4] = seen(planes, np.zeros(2))
+    view[:4] = seen(planes, np.zeros(2), "zeros")
     view[:2] = upright(view[:2]) / view[3].clamp(min=1e-3)
     if scene.prior is not None:  # a real rig is never quite where its description says
         shadow = np.zeros_like(scene.solid) if scene.shadow is None else scene.shadow
-        planes = np.concatenate([scene.prior, [planes[3], shadow]], dtype=np.float32)
-        prior = seen(planes, rng.normal(0, 0.7, 2) * (rng.random() < 0.6))
-        view[4:7], view[7] = prior[:3] / prior[3].clamp(min=1e-3), prior[4]
+        planes = np.concatenate([scene.prior, [shadow]], dtype=np.float32)
+        view[4:] = seen(planes, rng.normal(0, 0.7, 2) * (rng.random() < 0.6), "border")
         view[4:6] = upright(view[4:6])
     body = None if scene.body is None else turning @ (scene.body - (size - 1) / 2 - offset) * scene.zoom
     return view[None], body
-
-
-_PLACES = torch.from_numpy(
-    np.stack(
-        [*(np.indices((ROWS, COLUMNS))[::-1].T - [(COLUMNS - 1) / 2, (ROWS - 1) / 2]).T, np.ones((ROWS, COLUMNS))], -1
-    )
-).float()
 
 
 def _shapes(rng: np.random.Generator, body: np.ndarray | None, needs_one: bool) -> list[tuple[float, ...]]:
@@ -168,8 +163,8 @@ def _shapes(rng: np.random.Generator, body: np.ndarray | None, needs_one: bool) 
 
 
 def _distances(shapes: torch.Tensor) -> torch.Tensor:
-    """From (N, SHAPES, 6), roughly how far each vector is outside each."""
+    """From (N, shapes, 6), roughly how far each vector is outside each."""
     column, row, angle, length, width, taper = shapes[..., None, None].unbind(2)
-    right, down = _PLACES[:1, :, 0] - column, _PLACES[:, :1, 1] - row
+    right, down = _RIGHT[:1] - column, _DOWN[:, :1] - row
     along, across = right * angle.cos() + down * angle.sin(), down * angle.cos() - right * angle.sin()
     return torch.maximum(along.abs() - length, across.abs() - width - taper * along)
