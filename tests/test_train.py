@@ -55,6 +55,9 @@ def test_another_rig_is_refused(trained):
         lumipiv.LumipivError, match=r"another rig: its frames are 192 x 288 px, and these are 192 x 200"
     ):
         measure(truth.frames.values[..., :200, :], folder)
+    circle = read_rig(RIG | {"body": [{"column": 95.5, "row": 230, "diameter": "44 px"}]}).mask()
+    with pytest.raises(lumipiv.LumipivError, match="another rig: the mask covers only"):
+        measure(truth.frames.values, folder, mask=circle)
     with pytest.raises(lumipiv.LumipivError, match="another rig: fluid is seen to move where that rig has a body"):
         measure(lumipiv.synthesize("uniform", columns=192, rows=288).frames.values, folder)
 

@@ -1,5 +1,6 @@
 """Turns pairs of one shape into judged fields. It holds nothing of a recording, so any worker gives the same."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -32,6 +33,7 @@ class Meter:
         self.device = usable_device(choose_device(options.device), self._settings)
         self._model, self._image, self._box = options.model and read_model(options.model), image, options.box(image)
         rows, columns = (span.stop - span.start for span in self._box)
+        self._has_warned = False
         self.batch_size = 1 if self.device == "cpu" else min(max(1, GPU_BATCH_PIXELS // (rows * columns)), 256)
 
     def measure(
@@ -49,7 +51,7 @@ class Meter:
         for index, pair in enumerate(frames):
             failure = self._judge(fields.status[index], pair)
             if self._model and not failure:
-                self._fill(fields, index)
+                failure = self._fill(fields, index, regions.get("hidden"))
             readings.append(self._reading(fields, index, failure))
         return readings
 
@@ -67,14 +69,23 @@ class Meter:
         field = self._grid.convert(fields, index)
         return Reading(failed_field(field["status"] == Status.MASKED) if failure else field, failure)
 
-    def _fill(self, fields: Fields, index: int) -> None:
+    def _fill(self, fields: Fields, index: int, hidden: np.ndarray | None) -> str:
+        """Returns why the model refuses the pair, or nothing."""
         from lumipiv.learning.filling import fill
         from lumipiv.rig_prior import rig_prior
 
-        box = tuple(range(span.start, span.stop) for span in self._box)
-        if placed := rig_prior(self._model, self._settings, self._image, box):
-            placed.check(fields.status[index])
-        fill(fields, index, self._model, placed.prior if placed else None, self.device)
+        settings, box = self._settings, tuple(range(span.start, span.stop) for span in self._box)
+        placed = rig_prior(self._model, settings, self._image, box)
+        if placed and (refusal := placed.refusal(fields.status[index])):
+            return refusal
+        drawn = None if hidden is None else settings.touched_by(hidden[index % len(hidden)])
+        prior = placed.prior if placed else None
+        if not fill(fields, index, self._model, prior, drawn, settings.spacing, self.device) and not self._has_warned:
+            self._has_warned = True
+            logging.getLogger(__name__).warning(
+                "In some pairs the flow is unlike that in the model's rig. The general model fills those."
+            )
+        return ""
 
     def _judge(self, status: np.ndarray, frames: np.ndarray) -> str:
         """Why the pair has failed, or nothing if it has not."""

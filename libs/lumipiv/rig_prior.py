@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from lumipiv.errors import LumipivError
-from lumipiv.learning.filling import Prior
+from lumipiv.learning.filling import FEWEST, Prior
 from lumipiv.learning.model import Model
 from lumipiv.planar.field import CELL, Settings, Status
 from lumipiv.rig import Rig
@@ -15,6 +15,7 @@ from lumipiv.wording import printable, sized
 
 VECTORS_IN_D = 20  # about, at which a model learns its rig
 MISPLACED = 0.12  # D by which a body's outline may be off
+UNMASKED = 0.15  # the share of the bodies that a mask of them may miss
 
 
 def pooling_for(rig: Rig, spacing: int = CELL) -> int:
@@ -30,7 +31,7 @@ class RigPrior:
         except (KeyError, TypeError, ValueError, AttributeError):
             raise LumipivError(f"model {self._name!r} is damaged: it has no whole record of its rig") from None
         if rig.shape != image:
-            raise self._refusal(f"its frames are {sized(rig.shape)}, and these are {sized(image)}")
+            raise LumipivError(self._because(f"its frames are {sized(rig.shape)}, and these are {sized(image)}"))
         centres = np.meshgrid(*(span.start + settings.centres(len(span)) for span in box), indexing="ij")
         # The stored planes cover the view, with a node at the middle of each of their cells.
         nodes = [
@@ -42,13 +43,17 @@ class RigPrior:
         depth = ndimage.distance_transform_edt(solid) * settings.spacing
         self._core = depth > MISPLACED * rig.pixels + settings.spacing
 
-    def check(self, status: np.ndarray) -> None:
-        """Refuses a field that has particles where the rig has a body."""
+    def refusal(self, status: np.ndarray) -> str:
+        """Why a field's particles or mask show other bodies than the rig's, or nothing."""
+        bodies = status[self.prior.solid]
+        if bodies.size >= FEWEST and 0.4 < (masked := np.mean(bodies == int(Status.MASKED))) < 1 - UNMASKED:
+            return self._because(f"the mask covers only {masked:.0%} of that rig's bodies")
         if np.count_nonzero(status[self._core] == int(Status.MEASURED)) > 0.5 * np.count_nonzero(self._core):
-            raise self._refusal("fluid is seen to move where that rig has a body")
+            return self._because("fluid is seen to move where that rig has a body")
+        return ""
 
-    def _refusal(self, cause: str) -> LumipivError:
-        return LumipivError(f"model {self._name!r} is for another rig: {cause}. Train one for this rig, or use general")
+    def _because(self, cause: str) -> str:
+        return f"model {self._name!r} is for another rig: {cause}. Train one for this rig, or use general"
 
 
 @lru_cache(maxsize=8)

@@ -24,11 +24,12 @@ from lumipiv.io.parts import Parts
 from lumipiv.io.sources import absolute, is_path
 from lumipiv.kernels.devices import choose_device
 from lumipiv.learning.loop import Checkpoint
-from lumipiv.learning.model import Model, model_from
+from lumipiv.learning.model import GENERAL, Model, model_from
 from lumipiv.options import check_as, described
 from lumipiv.rig import read_rig
 from lumipiv.training_options import TrainingOptions
 from lumipiv.wire.reach import connected
+from lumipiv.wording import printable
 
 if TYPE_CHECKING:
     from lumipiv.wire.connection import Connection
@@ -169,6 +170,10 @@ def _keep(parts: Parts, progress: Any, steps: int, state: Checkpoint) -> None:
 def check_outputs(output: Any, *, overwrite: bool, inputs: list[Path]) -> tuple[Path, Path]:
     """The model's path and its report's. A model may have any name."""
     model = absolute(output)
+    if model.is_dir():
+        raise LumipivError(printable(f"{model} is a folder. Name a file in it for the model"))
+    if model.name.lower() == GENERAL:
+        raise LumipivError(f"{GENERAL} is the name of the model that ships with lumipiv. Choose another")
     report = model.parent / f"{model.name}.html"
     for path in model, report:
         check_output(path, [path.suffix.lower()], overwrite=overwrite, inputs=inputs)

@@ -32,7 +32,7 @@ def filled(flow, hidden, noise=0.003, masked=None):
     seen = np.where(status == Status.MEASURED, flow, np.nan).astype(np.float32)[None]
     std = 0 * seen + np.float32(noise)
     fields = Fields(seen, std, std.copy(), std[:, 0].copy(), status[None])
-    fill(fields, 0, read_model("general"), None, "cpu")
+    fill(fields, 0, read_model("general"), None, hidden, 4, "cpu")
     return fields.displacement[0], fields.std[0], fields.status[0]
 
 
@@ -81,6 +81,32 @@ def test_a_flow_unlike_any_that_it_learned_gets_a_deviation_to_match():
     assert np.mean(abs(found - flow)[:, hidden] < 2 * std[:, hidden]) > 0.85
 
 
+def test_eddies_much_smaller_than_a_huge_hole_count_toward_its_deviation_but_not_a_thin_one_that_joins_it():
+    rows, columns = np.indices((300, 420))
+    flow = np.array([4 + np.sin(rows / 5) * np.cos(columns / 5), -np.cos(rows / 5) * np.sin(columns / 5)])
+    huge, thin = columns > 300, abs(rows - 150) < 4
+    found, std, _ = filled(flow, huge | thin)
+    assert np.mean(abs(found - flow)[:, huge] < 2 * std[:, huge]) > 0.85
+    assert rms((found - flow)[:, thin & (columns < 250)]) < 0.5 * rms(flow[1])
+
+
+def test_fluid_behind_a_wall_is_not_taken_to_move_with_that_in_front():
+    rows, columns = np.indices((80, 100))
+    flow = np.array([5.0 * (rows < 50), 0 * rows])
+    assert (filled(flow, rows > 50, masked=abs(rows - 50) < 3)[2][54:] == Status.HIDDEN).all()
+    cavity = (rows >= 50) & (abs(columns - 50) < 15)
+    found, std, _ = filled(flow, cavity, masked=(rows >= 50) & ~cavity)
+    assert np.mean(abs(found - flow)[0, cavity] < 2 * std[0, cavity]) > 0.85
+
+
+def test_a_jet_that_is_lit_but_too_steep_to_measure_is_not_painted_over():
+    flow = flows.uniform((200, 300), 1, 0)
+    flow[0] += 14 * np.exp(-(((np.arange(200)[:, None] - 100) / 8) ** 2))
+    result = lumipiv.measure(tuple(photograph(flow)), hidden=np.indices((200, 300))[0] < 30, model="general")
+    assert (result.status.sel(y=slice(95, 105)) == Status.FAILED).mean() > 0.5
+    assert (result.status.sel(y=slice(175, None)) == Status.INFERRED).all()
+
+
 def test_nothing_is_inferred_from_too_little():
     flow, hidden = street((60, 60), 30), np.ones((60, 60), bool)
     hidden[:7, :7] = False
@@ -96,13 +122,16 @@ def test_measure_fills_a_shadow_that_it_finds_and_changes_nothing_else(method):
     frames = tuple(photograph(flow, lighting=~hidden))
     options = {"mask": mask, "method": method, "scale": "1mm/px", "dt": "1ms"}
     bare, result = lumipiv.measure(frames, **options), lumipiv.measure(frames, **options, model="general")
-    gaps = bare.status.isin([Status.HIDDEN, Status.FAILED])
-    assert gaps.mean() > 0.1 and (result.status == bare.status.where(~gaps, Status.INFERRED)).all()
+    gaps = result.status == Status.INFERRED
+    assert gaps.mean() > 0.08 and gaps.values[bare.status == Status.HIDDEN].all()
+    assert np.isin(bare.status.values[gaps], [Status.HIDDEN, Status.FAILED]).all()
     assert result.where(~gaps).equals(bare.where(~gaps))
     assert result.u_noise.where(gaps).isnull().all()
     rows, columns = shape[0] - 1 - (1e3 * result.y.values).round().astype(int), (1e3 * result.x.values).astype(int)
     truth = flow[:, rows][:, :, columns]
-    assert rms(np.hypot(result.u - truth[0], result.v + truth[1]).values[gaps]) < 0.06 * 5
+    miss = np.array([result.u - truth[0], result.v + truth[1]])[:, gaps]
+    assert rms(miss) < 0.3 * rms(truth[:, gaps] - [[5], [0]])
+    assert np.mean(abs(miss) < 2 * np.array([result.u_std, result.v_std])[:, gaps]) > 0.85
     assert json.loads(result.settings)["model_sha256"] == read_model("general").sha256
 
 
@@ -121,7 +150,8 @@ def test_a_strip_of_a_real_wake_is_filled_within_its_stated_deviation(column):
     hidden = abs(np.indices((whole.image_rows, whole.image_columns))[1] - column) < 30
     result = lumipiv.measure(files, hidden=hidden, model="general")
     scored = ((whole.status == Status.MEASURED) & (result.status == Status.INFERRED)).values
-    for name in "uv":
-        miss, std = (result[name] - whole[name]).values[scored], result[f"{name}_std"].values[scored]
-        assert np.mean(abs(miss) < 2 * np.hypot(std, whole[f"{name}_std"].values[scored])) > 0.85
-        assert rms(miss) < 0.6 * whole[name].values[scored].std()
+    seen, found, std = (
+        np.array([one[f"u{end}"], one[f"v{end}"]]) for one, end in [(whole, ""), (result, ""), (result, "_std")]
+    )
+    assert np.mean(abs(found - seen)[:, scored] < 2 * np.hypot(std, [whole.u_std, whole.v_std])[:, scored]) > 0.85
+    assert rms((found - seen)[:, scored]) < 0.6 * np.hypot(*seen[:, scored].std(1)) / 2**0.5

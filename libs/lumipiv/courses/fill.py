@@ -34,7 +34,7 @@ MOST_COVERED = 0.9
 
 
 class FillCourse(Course):
-    usual_schedule = Schedule(6000, 12, 1e-3, check_every=250, weight_decay=0.03, clip=0.5, orthogonal=True)
+    usual_schedule = Schedule(4000, 12, 1e-3, check_every=250, weight_decay=0.03, clip=0.5, orthogonal=True)
 
     def __init__(self, rig: Rig, options: TrainingOptions, like: np.ndarray | None, supply: Supply) -> None:
         super().__init__(rig, options, like, supply)

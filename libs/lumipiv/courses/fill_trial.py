@@ -1,5 +1,6 @@
 """A filler tried as it will be used: on pairs that are filmed with the rig's shadows, and then measured."""
 
+import logging
 from collections.abc import Iterator
 from typing import Any
 
@@ -27,13 +28,16 @@ class Trial:
         told = {"first": times.start, "last": times.stop - 1, "shuffle": True, "step": self._step}
         self._samples = course.supply(0, check_as(SynthesisOptions, camera | told), rig, course.like)
         self._count = max(EXHIBITS, min(MOST_PAIRS, len(times), MOST_PIXELS // (rig.shape[0] * rig.shape[1])))
-        self._excluded = {"mask": [rig.mask()[None]]} | ({"hidden": [rig.shadow()[None]]} if rig.shadows else {})
+        self._mask, self._hidden = {"mask": [rig.mask()[None]]}, {"hidden": [rig.shadow()[None]]} if rig.shadows else {}
 
     def _measured(self, model: Model | str | None, count: int) -> Iterator[tuple[Batch, Field]]:
         meter = Meter(check_options({"model": model, "device": self._device}), self._rig.shape)
         for index in range(count):
             sample = {name: values[0] for name, values in self._samples(index, 1).items()}
-            ((field, failure),) = meter.measure([sample["frames"]], self._excluded, None)
+            excluded = self._mask | (
+                {} if index % 2 else self._hidden
+            )  # users give the shadow, or leave it to be found
+            ((field, failure),) = meter.measure([sample["frames"]], excluded, None)
             if failure:
                 raise LumipivError(f"the rig's own images cannot be measured: {failure}. Check its shadows and speed")
             yield sample, field
@@ -75,11 +79,15 @@ class Trial:
         }
         notes = [
             f"{self._count} pairs were filmed with the rig's shadows and measured, and each predictor filled the rest.",
+            "In every other pair, the shadow had to be found from the images.",
             "Hidden is the rms error there over the stream's speed, and u and v are its parts. L2 is the relative "
             "error of the whole field.",
         ]
         if (ratios := _ratios(ours)).size:
             notes.append(f"{np.mean(ratios < 2):.0%} of the inferred errors are within twice their stated deviation.")
+        if (best := min(errors, key=lambda name: errors[name]["hidden"])) != "this model":
+            notes.append(f"This model is worse than {best} here. It may need more steps, or a longer simulation.")
+            logging.getLogger(__name__).warning(notes[-1])
         shown = {name: ours[name][:EXHIBITS, :, ::-1].astype(np.float16) for name in ("truth", "estimate", "std")}
         image = ours["image"].astype(np.float32)
         shown["image"] = (255 * (image / max(np.quantile(image, 0.999), 1e-9)).clip(0, 1)).astype(np.uint8)

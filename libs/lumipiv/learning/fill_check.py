@@ -30,7 +30,8 @@ def widening(given: np.ndarray, predict: Predict) -> float:
     measured, tested, collars = map(np.stack, zip(*windows, strict=True))
     found = predict(tested)
     surprise = (found[:, :2] - measured[:, VELOCITY]) ** 2 / (found[:, 2:] ** 2 + measured[:, STD] ** 2)
-    return max(1.0, math.sqrt(surprise.mean(1)[collars].mean()) / FORGIVEN)
+    ratio = math.sqrt(surprise.mean(1)[collars].mean())
+    return max(1.0, min(ratio, 1 + 3 * (ratio - FORGIVEN)))  # no jump, but soon the whole of it
 
 
 def _collars(given: np.ndarray) -> list[tuple[tuple[slice, ...], np.ndarray]]:

@@ -1,8 +1,8 @@
 """Fills what could not be measured in a field, at any size, speed and direction."""
 
-import logging
 import math
-from functools import cache, lru_cache, partial
+import os
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +11,8 @@ from scipy import ndimage
 from torch.nn import functional
 
 from lumipiv.learning.fill_check import Predict, widening
+from lumipiv.learning.fill_holes import by_depth, holes_in
 from lumipiv.learning.fill_network import (
-    DEEPEST,
     KNOWN,
     MEAN,
     MULTIPLE,
@@ -22,14 +22,16 @@ from lumipiv.learning.fill_network import (
     SWAY,
     VELOCITY,
     FillNetwork,
+    spread,
     turned,
 )
 from lumipiv.learning.model import GENERAL, Model, read_model
-from lumipiv.learning.tensors import quickest_type, torch_device, with_weights
+from lumipiv.learning.tensors import lone_threads, quickest_type, torch_device, with_weights
 from lumipiv.planar.field import Fields, Status
 
 CONTEXT = 28  # vectors around a hole that the network is shown, at least
 STRANGEST = 1.8  # rms departure from a rig's mean flow over its usual one, past which the flow is another
+SMALL = 100_000  # vectors, below which one thread fills them as quickly as many
 FEWEST = 64  # measured vectors that anything is inferred from
 
 
@@ -41,65 +43,93 @@ class Prior(NamedTuple):
     pooling: int  # vectors along a side of what the model takes as one
 
 
-def fill(fields: Fields, index: int, model: Model, prior: Prior | None, device: str) -> None:
-    """Infers, in place, each hidden or failed vector of one of the fields."""
+def fill(
+    fields: Fields, index: int, model: Model, prior: Prior | None, drawn: np.ndarray | None, spacing: int, device: str
+) -> bool:
+    """Infers, in place, the hidden vectors of one of the fields. `drawn` and `spacing` are as for `holes_in`.
+
+    Returns False if the flow is not the one that `prior` describes, so that the general model had to stand in.
+    """
     status = fields.status[index]
-    known = status == int(Status.MEASURED)
     if prior is not None:
-        status[prior.solid & ~known] = Status.MASKED
+        status[prior.solid & (status != int(Status.MEASURED))] = Status.MASKED
+    wanted, known, walled = holes_in(status, drawn, spacing)
+    if not wanted.any() or np.count_nonzero(known) < FEWEST:
+        return True
     solid = status == int(Status.MASKED)
-    holes = ~(known | solid)
-    if not holes.any() or np.count_nonzero(known) < FEWEST:
-        return
     given = np.zeros((PLANES, *status.shape), np.float32)
     np.copyto(given[VELOCITY], fields.displacement[index], where=known)
     np.copyto(given[STD], (fields.std[index, 0] + fields.std[index, 1]) / 2, where=known)
     given[KNOWN], given[SOLID] = known, solid
-    if prior is not None and not _add_prior(given, prior):
-        _say_once("A flow is unlike those that the model learned for its rig, so the general model fills it.")
+    if not (is_familiar := prior is None or _add_prior(given, prior)):
         model, prior = read_model(GENERAL), None
     right, down = given[VELOCITY].sum((1, 2))
     quarters = round(math.atan2(down, right) / (math.pi / 2))  # that turn the flow to the right
-    given = turned(given, quarters, VELOCITY, MEAN)
-    groups = _by_depth(np.rot90(holes, quarters), prior.pooling if prior else 1)
-    found = turned(_infer(given, groups, partial(_predict, model, torch_device(device))), -quarters, VELOCITY)
+    predict = partial(_predict, network_of(model, torch_device(device)))
+    upright = turned(given, quarters, VELOCITY, MEAN)
+    found = _infer(upright, np.rot90(wanted, quarters), prior.pooling if prior else 1, predict)
+    found = turned(found, -quarters, VELOCITY)
     inferred = np.isfinite(found[0])
     std = found[[3, 2] if quarters % 2 else [2, 3]] * np.float32(model.card.get("widening", 1))
+    if prior is None and walled.any():  # such as a cavity, whose fluid may do anything from resting to keeping pace
+        speed = np.sqrt(np.square(given[VELOCITY]).sum() / known.sum())
+        std = np.maximum(std, 0.6 * speed * walled * _ramp(known, 4))
     np.copyto(fields.displacement[index], found[:2], where=inferred)
     np.copyto(fields.std[index], std, where=inferred)
     status[inferred] = Status.INFERRED
+    return is_familiar
 
 
-def _infer(given: np.ndarray, groups: list[tuple[int, np.ndarray]], predict: Predict) -> np.ndarray:
-    """The velocity and its deviation, (4, h, w), in the holes, and NaN elsewhere."""
+def _infer(given: np.ndarray, wanted: np.ndarray, least: int, predict: Predict) -> np.ndarray:
+    """The velocity and its deviation, (4, h, w), where they are wanted, and NaN elsewhere."""
     whole = np.full((4, *given.shape[1:]), np.nan, np.float32)
-    for pooling, group in groups:
+    for pooling, group in by_depth(wanted, (given[KNOWN] + given[SOLID])[0] == 0, least):
         box = _around(group, pooling)
-        reduced = _reduced(given[:, *box], pooling)
-        if np.count_nonzero(reduced[KNOWN]) >= FEWEST:  # or a mask cuts it off, or little is lit at this scale
-            (found,) = predict(reduced[None])
-            found[2:] *= widening(reduced, predict)
-            np.copyto(whole[:, *box], _enlarged(found, pooling, group[box].shape), where=group[box])
+        part = given[:, *box]
+        reduced = _reduced(part, pooling)
+        if np.count_nonzero(reduced[KNOWN]) < FEWEST:
+            continue
+        threads, is_small = lone_threads(os.getpid()), reduced[0].size < SMALL
+        wider = threads.submit(widening, reduced, predict)
+        (found,) = threads.submit(predict, reduced[None]).result() if is_small else predict(reduced[None])
+        found[2:] *= wider.result()
+        if pooling > least:
+            small = _enlarged(_small_eddies(part, 4 * pooling), 4, found.shape[1:])
+            found[2:] = np.hypot(found[2:], small * _ramp(reduced[KNOWN][0] > 0, 4))
+        np.copyto(whole[:, *box], _enlarged(found, pooling, part.shape[1:]), where=group[box])
     return whole
 
 
+def _small_eddies(given: np.ndarray, side: int) -> np.ndarray:
+    """The rms within squares of that side, carried into the holes. The network hardly sees it in a reduced field."""
+    planes = np.concatenate([given[VELOCITY], given[VELOCITY] ** 2, given[KNOWN]], dtype=float)
+    means = functional.avg_pool2d(torch.from_numpy(planes)[None], side, ceil_mode=True)
+    first, second = (means[:, :4] / means[:, 4:].clamp(min=1e-6)).split(2, 1)
+    variance, known = (second - first**2).clamp(min=0), (means[:, 4:] > 0.5).double()
+    usual = (variance * known).sum((2, 3), keepdim=True) / known.sum().clamp(min=1)
+    return (usual + spread(variance - usual, known, levels=2)).clamp(min=0).sqrt()[0].float().numpy()
+
+
+def _ramp(known: np.ndarray, length: int) -> np.ndarray:
+    """Rises from 0 at what is known to 1 at that distance from it."""
+    return np.minimum(ndimage.distance_transform_cdt(~known) / np.float32(length), 1, dtype=np.float32)
+
+
 @torch.inference_mode()
-def _predict(model: Model, device: torch.device, given: np.ndarray) -> np.ndarray:
+def _predict(network: FillNetwork, given: np.ndarray) -> np.ndarray:
     rows, columns = given.shape[2:]
-    padded = functional.pad(torch.from_numpy(given).to(device), (0, -columns % MULTIPLE, 0, -rows % MULTIPLE))
-    return torch.cat(_network(model, device)(padded)[:2], 1)[..., :rows, :columns].cpu().numpy()
+    # Only the mean flow goes on beyond the view.
+    padded = np.pad(given, ((0, 0), (0, 0), (0, -rows % MULTIPLE), (0, -columns % MULTIPLE)), "edge")
+    padded[:, : MEAN.start, rows:] = padded[:, : MEAN.start, :, columns:] = 0
+    velocity, std, _ = network(torch.from_numpy(padded).to(network.stem.weight.device))
+    return torch.cat([velocity, std], 1)[..., :rows, :columns].cpu().numpy()
 
 
 @lru_cache(maxsize=8)
-def _network(model: Model, device: torch.device) -> FillNetwork:
+def network_of(model: Model, device: torch.device) -> FillNetwork:
     with torch.random.fork_rng(devices=[]):  # the caller's random numbers are not ours to draw
         network = with_weights(FillNetwork(), model.part("network"))
     return network.to(device, quickest_type(device), memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
-
-
-@cache
-def _say_once(text: str) -> None:
-    logging.getLogger(__name__).warning(text)
 
 
 def _add_prior(given: np.ndarray, prior: Prior) -> bool:
@@ -112,19 +142,6 @@ def _add_prior(given: np.ndarray, prior: Prior) -> bool:
         return False
     given[MEAN], given[SWAY] = speed * mean, speed * sway
     return True
-
-
-def _by_depth(holes: np.ndarray, least: int) -> list[tuple[int, np.ndarray]]:
-    """The holes, grouped by how far the field must be reduced before the network can see across each."""
-    stride, reach = 4 * least, DEEPEST // 4 + 1  # a coarse look is enough
-    depth = ndimage.distance_transform_cdt(holes[::stride, ::stride], "chessboard")
-    if depth.max() <= reach:
-        return [(least, holes)]
-    labels, count = ndimage.label(holes)
-    deepest = np.full(count + 1, reach)
-    np.maximum.at(deepest, labels[::stride, ::stride], depth)
-    poolings = least * 2 ** np.ceil(np.log2(deepest / reach)).astype(int)
-    return [(int(pooling), (poolings == pooling)[labels] & holes) for pooling in np.unique(poolings[1:])]
 
 
 def _around(region: np.ndarray, pooling: int) -> tuple[slice, ...]:

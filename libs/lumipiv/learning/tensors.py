@@ -1,6 +1,8 @@
 """Between arrays and torch: devices, precision and a network's weights."""
 
 import logging
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import TypeVar
@@ -37,6 +39,23 @@ def quickest_type(device: torch.device) -> torch.dtype:
 def mixed_precision(device: torch.device, wanted: bool = True) -> AbstractContextManager[object]:
     is_mixed = wanted and quickest_type(device) == torch.bfloat16
     return torch.autocast(device.type, torch.bfloat16) if is_mixed else nullcontext()
+
+
+@cache
+def lone_threads(process: int) -> ThreadPoolExecutor:
+    """Two threads, in each of which torch starts no more. A small network gains nothing from those, and beside a busy
+    process they wait for each other. `process` is the caller's id, since threads do not outlive a fork."""
+    usual, started = torch.get_num_threads(), threading.Barrier(2)
+
+    def keep_alone(_: int) -> None:
+        torch.get_num_threads()  # or torch's first use here would undo the next line
+        torch.set_num_threads(1)
+        started.wait()
+
+    threads = ThreadPoolExecutor(2, "lumipiv-network")
+    list(threads.map(keep_alone, range(2)))
+    torch.set_num_threads(usual)  # the setting is each thread's own, but new threads take the latest
+    return threads
 
 
 def on_device(arrays: Arrays, device: torch.device) -> Tensors:
