@@ -223,7 +223,7 @@ class SingleCourse(ImageCourse):
 
     def __init__(self, rig: Rig, options: TrainingOptions, like: np.ndarray | None, supply: Supply) -> None:
         super().__init__(rig, options, like, supply)
-        steps, batch = (3600, 16) if self.design.overlaps else (1800, 8)
+        steps, batch = (3600, 16) if self.design.overlaps else (1200, 8)
         self.usual_schedule = Schedule(steps, batch, 0.004, 200, weight_decay=0.1, clip=1.0, orthogonal=True)
         self._showings = 2 if self.design.overlaps else 4  # of each image, since long streaks are slow to film
         room = self.HELD_PIXELS // (self.schedule.batch * self.design.rows * self.design.columns)

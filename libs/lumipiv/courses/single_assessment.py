@@ -84,13 +84,13 @@ def _is_wary(limits: Limits, strangers: _Trial) -> bool:
 
 
 def _std_factor(held: _Trial, width: float) -> np.ndarray:
-    """(2, h, w): the rms of the error over the stated deviation, around each place."""
-    squares = np.square((held.found.velocity - held.truth) / held.found.std).mean(0)
-    total, weight = (
-        ndimage.gaussian_filter(one.astype(np.float32), (0, width, width))
-        for one in (np.nan_to_num(squares), np.isfinite(squares))
+    """(2, h, w): the rms error over the rms of the stated deviation, around each place."""
+    errors = held.found.velocity - held.truth
+    real, stated = (
+        ndimage.gaussian_filter(np.where(np.isnan(errors), 0, one**2).mean(0), (0, width, width))
+        for one in (errors, held.found.std)
     )
-    return np.sqrt((total + 1e-6) / (weight + 1e-6))
+    return np.sqrt((real + 1e-12) / (stated + 1e-12))
 
 
 def _notes(course: "ImageCourse", test: _Trial, limits: Limits) -> list[str]:

@@ -40,7 +40,8 @@ def predict(model: Model, images: np.ndarray, lit: np.ndarray | None = None, dev
     tensors = on_device(given | model.part("calibration"), torch_device(device))
     network = network_of(model, device)
     estimate, design = network(tensors["images"], tensors["lit"]), network.design
-    std = functional.interpolate(estimate.log_std, design.vectors, mode="bilinear").exp() * tensors.get("std", 1)
+    log_std = functional.avg_pool2d(functional.pad(estimate.log_std, (1, 1, 1, 1), "replicate"), 3, 1)
+    std = functional.interpolate(log_std, design.vectors, mode="bilinear").exp() * tensors.get("std", 1)
     checks = _checks(estimate, design.witnessed(tensors["lit"]), design)
     return Prediction(*(one.cpu().numpy() for one in (estimate.velocity, std, *checks)))
 

@@ -13,8 +13,8 @@ from lumipiv.planar.exposure import POLARITY_PIXELS, is_blank, polarity, some_ro
 from lumipiv.planar.field import Fields, Settings, Status
 
 LEAST_LIT = 0.6  # of what the model expects to see
-DOUBTED, REFUSED = 1.0, 2.0  # strangeness at which the deviation begins to widen, and at which the image fails
-WIDENING = 0.4  # of the stream's speed, between the two
+DOUBTED, REFUSED = 1.0, 1.5  # strangeness at which the deviation begins to widen, and at which the image fails
+WIDENING = 1.0  # of the stream's speed, for each unit of strangeness
 
 
 class Limits(NamedTuple):
