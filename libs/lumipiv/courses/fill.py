@@ -85,10 +85,10 @@ class FillCourse(Course):
     def _truths(self, run: int, times: range) -> tuple[np.ndarray, np.ndarray]:
         """Velocities over the stream's, (n, 2, h, w) in image axes and NaN in bodies, and the rig's shadow."""
         columns = max(SMALLEST_SIDE, CELL * round(self.rig.shape[1] / CELL / pooling_for(self.rig)))
-        span = {"first": times.start, "last": times.stop - 1}
-        options = SynthesisOptions(**span, columns=columns, step=1, frames=1, density=1e-4, exposure=0)  # type: ignore[call-arg]
-        samples, kept = self.supply(run, options, self.rig), []
-        for plane in range(SimulationOptions().planes):
+        told = {"first": times[0], "last": times[-1], "columns": columns}
+        bare = {"step": 1, "frames": 1, "density": 1e-4, "exposure": 0}  # only the truth is wanted
+        samples, kept = self.supply(run, check_as(SynthesisOptions, told | bare), self.rig), list[np.ndarray]()
+        for plane in range(self.runs()[run][1].planes):
             if sum(one.size for one in kept) > 2 * MOST_VECTORS or samples(plane * len(times), 1)["plane"][0] != plane:
                 break
             for start in range(0, len(times), 50):

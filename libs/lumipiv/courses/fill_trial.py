@@ -14,7 +14,7 @@ from lumipiv.meter import Meter
 from lumipiv.options import check_as, check_options
 from lumipiv.planar.field import Status
 from lumipiv.results import Field
-from lumipiv.rig_prior import rig_prior
+from lumipiv.rig_prior import RigPrior
 from lumipiv.synthesis_options import SynthesisOptions
 
 MOST_PAIRS, MOST_PIXELS, EXHIBITS = 48, 30_000_000, 2
@@ -70,7 +70,8 @@ class Trial:
     def assess(self, model: Model) -> Assessment:
         ours, general = self._stacked(model), self._stacked(GENERAL)
         truth, hidden = ours["truth"], ours["hidden"]
-        placed = rig_prior(model, check_options({}).settings, self._rig.shape, tuple(map(range, self._rig.shape)))
+        rows, columns = self._rig.shape
+        placed = RigPrior(model, check_options({}).settings, (rows, columns), (range(rows), range(columns)))
         mean = placed.prior.planes[:2, ::-1] * np.array([1, -1])[:, None, None]
         errors = {
             "this model": _errors(ours["estimate"], truth, hidden),
@@ -90,7 +91,7 @@ class Trial:
             logging.getLogger(__name__).warning(notes[-1])
         shown = {name: ours[name][:EXHIBITS, :, ::-1].astype(np.float16) for name in ("truth", "estimate", "std")}
         image = ours["image"].astype(np.float32)
-        shown["image"] = (255 * (image / max(np.quantile(image, 0.999), 1e-9)).clip(0, 1)).astype(np.uint8)
+        shown["image"] = (255 * (image / max(float(np.quantile(image, 0.999)), 1e-9)).clip(0, 1)).astype(np.uint8)
         shown["hidden"] = hidden[:EXHIBITS, 0, ::-1].astype(np.uint8)
         return Assessment({"errors": errors, "notes": notes}, {f"exhibit/{name}": one for name, one in shown.items()})
 
