@@ -84,13 +84,14 @@ def _is_wary(limits: Limits, strangers: _Trial) -> bool:
 
 
 def _std_factor(held: _Trial, width: float) -> np.ndarray:
-    """(2, h, w): the rms error over the rms of the stated deviation, around each place."""
-    errors = held.found.velocity - held.truth
+    """(2, h, w): it follows the mean error around each place, and leaves 95% of the errors within two deviations."""
+    errors = abs(held.found.velocity - held.truth)
     real, stated = (
-        ndimage.gaussian_filter(np.where(np.isnan(errors), 0, one**2).mean(0), (0, width, width))
+        ndimage.gaussian_filter(np.where(np.isnan(errors), 0, one).mean(0), (0, width, width)) + 1e-9
         for one in (errors, held.found.std)
     )
-    return np.sqrt((real + 1e-12) / (stated + 1e-12))
+    ratios = errors / (held.found.std * real / stated)
+    return real / stated * np.nanquantile(ratios, 0.95, axis=(0, 2, 3))[:, None, None].astype(np.float32) / 2
 
 
 def _notes(course: "ImageCourse", test: _Trial, limits: Limits) -> list[str]:

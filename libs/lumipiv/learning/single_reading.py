@@ -28,7 +28,9 @@ class Limits(NamedTuple):
     @classmethod
     def around(cls, found: Prediction) -> Self:
         least, (usual, most) = float(np.quantile(found.support, 0.01)), np.quantile(found.conflict, [0.5, 0.99], axis=0)
-        return cls(least, usual.tolist(), np.maximum(most, usual + 0.02).tolist(), least > 0)
+        # A witness that sees much is sure of itself, and would object to differences that do the field no harm.
+        allowed = np.maximum([0.05 * least, 0.35 * least, 0], 0.02)
+        return cls(least, usual.tolist(), np.maximum(most, usual + allowed).tolist(), least > 0)
 
     def strangeness(self, found: Prediction) -> np.ndarray:
         """For each image. It is 1 at the edge of the held-out ones, and 2 with half their support."""
