@@ -98,13 +98,12 @@ def assert_trained_as_here(file):
     """By one worker that was never interrupted."""
     there, here = read_model(file), read_model(lumipiv.train(RIG, output=file.with_stem("here"), **OPTIONS)["output"])
     losses = [[(line["loss"], line["held_out"]) for line in model.card["history"]] for model in (there, here)]
-    np.testing.assert_allclose(*losses, rtol=1e-2, atol=1e-3)
+    np.testing.assert_allclose(*losses, rtol=1e-3)
     first, ours, theirs = (
         np.concatenate([values.ravel() for _, values in sorted(model.part("network").items())])
         for model in (read_model("general"), here, there)
     )
-    print(losses, np.linalg.norm(theirs - ours), np.linalg.norm(ours - first))
-    assert np.linalg.norm(theirs - ours) < 0.05 * np.linalg.norm(ours - first)
+    assert np.linalg.norm(theirs - ours) < 1e-3 * np.linalg.norm(ours - first)
 
 
 def test_all_work_outlasts_the_death_of_each_part_and_a_restart_and_stays_on_this_machine(tmp_path):
