@@ -117,8 +117,9 @@ class SingleNetwork(nn.Module):
         rows, columns = features.shape[2:]
         padding = 0, -columns % self._multiple, 0, -rows % self._multiple
         last = self.unet(functional.pad(features + self.place(self._setting(lit)), padding))[..., :rows, :columns]
-        last, vectors = last.contiguous(memory_format=torch.channels_last), (..., *map(slice, self.design.vectors))
-        departure = functional.pixel_shuffle(self.head(last), self.design.block // self.design.spacing)[vectors]
+        last, (rows, columns) = last.contiguous(memory_format=torch.channels_last), self.design.vectors
+        departure = functional.pixel_shuffle(self.head(last), self.design.block // self.design.spacing)
+        departure = departure[..., :rows, :columns]
         velocity = torch.addcmul(self.prior[:2], self.prior[2:] + 0.1, departure.contiguous().float())
         usual = self.design.in_blocks(self.prior[2:], self.design.spacing) * 0.3 + 0.01
         return Estimate(velocity, self.doubt(last.detach()).float() + usual.log(), testimony)
