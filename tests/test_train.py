@@ -3,10 +3,14 @@ import logging
 
 import numpy as np
 import pytest
+import torch
 
 import lumipiv
 from lumipiv.courses.likeness import camera_like
+from lumipiv.learning.fill_exercises import FillLesson, Scene, exercises
+from lumipiv.learning.fill_network import FillNetwork
 from lumipiv.learning.model import read_model
+from lumipiv.learning.tensors import on_device
 from lumipiv.planar.field import Status
 from lumipiv.rig import read_rig
 
@@ -109,3 +113,14 @@ def test_bad_input_is_refused_before_any_work(tmp_path, rig, options, cause):
     with pytest.raises(lumipiv.LumipivError, match=cause):
         lumipiv.train(rig, output=tmp_path / "model", **options)
     assert not list(tmp_path.iterdir())
+
+
+def test_an_exercise_with_nothing_measured_teaches_nothing():
+    scene = Scene(
+        np.ones((2, 30, 30)), np.zeros((30, 30), bool), None, 1, 0, 0.01, np.ones((3, 30, 30)), np.ones((30, 30))
+    )
+    examples = on_device(exercises(lambda rng: scene, [np.random.default_rng(0)]), torch.device("cpu"))
+    network = FillNetwork()
+    loss = FillLesson.loss(network, examples).sum()
+    loss.backward()
+    assert loss < 0.01 and not any(weights.grad.any() for weights in network.parameters())

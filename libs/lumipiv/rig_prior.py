@@ -6,7 +6,9 @@ import numpy as np
 from scipy import ndimage
 
 from lumipiv.errors import LumipivError
-from lumipiv.learning.filling import FEWEST, Prior
+from lumipiv.learning.fill_holes import RIM
+from lumipiv.learning.fill_network import FEWEST
+from lumipiv.learning.filling import Prior
 from lumipiv.learning.model import Model
 from lumipiv.planar.field import CELL, Settings, Status
 from lumipiv.rig import Rig
@@ -41,7 +43,7 @@ class RigPrior:
         solid = settings.touched_by(rig.mask()[np.ix_(*box)][None])
         self.prior = Prior(placed, solid, pooling_for(rig, settings.spacing))
         depth = ndimage.distance_transform_edt(solid) * settings.spacing
-        self._core = depth > MISPLACED * rig.pixels + settings.spacing
+        self._core = depth > max(MISPLACED * rig.pixels + settings.spacing, RIM)  # a dark rim may be measured across
 
     def refusal(self, status: np.ndarray) -> str:
         """Why a field's particles or mask show other bodies than the rig's, or nothing."""

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from lumipiv.learning.fill_network import DEEPEST, FillNetwork, smooth
+from lumipiv.learning.fill_network import DEEPEST, FEWEST, FillNetwork, smooth
 from lumipiv.learning.model import Arrays
 from lumipiv.learning.tensors import Tensors
 
@@ -86,6 +86,7 @@ def exercises(draw: Draw, rngs: Sequence[np.random.Generator]) -> Arrays:
     solid |= (distances[:, 2:] < 0) | (~inside & (each(lambda rng: rng.random()) < 0.2))
     holes &= inside & ~solid
     known = (inside & ~solid & ~holes).float()
+    holes &= known.sum((1, 2, 3), keepdim=True) >= FEWEST  # the filler is never asked with less
 
     # The estimator smooths over what it can see, and is noisier beside what it cannot.
     sums = smooth(torch.cat([truth * known, known], 1))

@@ -25,9 +25,10 @@ def holes_in(status: np.ndarray, drawn: np.ndarray | None, spacing: int) -> Hole
     )
     rim, wanted, trusted = max(1, round(RIM / spacing)), hidden, measured
     if failed.any():
-        # Lit particles that do not match are a sign of a flow unlike that around them, so only a rim is filled.
+        # Lit particles that do not match are a sign of a flow unlike that around them, so only rims are filled:
+        # of a shadow, where they leave the light, and of a body, where the shear is steep.
         labels, count = ndimage.label(failed)
-        strays = np.bincount(labels[failed & ~grown(hidden, rim)], minlength=count + 1) > 0
+        strays = np.bincount(labels[failed & ~grown(hidden | solid, rim)], minlength=count + 1) > 0
         wanted = hidden | (failed & ~strays[labels])
     if (found := hidden if drawn is None else hidden & ~grown(drawn, rim)).any():
         trusted = measured & ~grown(found, max(1, rim - 1))

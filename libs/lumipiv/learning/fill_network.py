@@ -11,6 +11,7 @@ from lumipiv.learning.unet import UNet
 
 PATCH, MULTIPLE = 4, 16  # vectors along a side of what the network takes as one place; of which a field's sides are one
 DEEPEST = 28  # vectors from a hole's edge to its middle, at most, in training
+FEWEST = 64  # measured vectors that anything is inferred from
 # The planes of the network's input, in image axes. What is not known is zero.
 VELOCITY, STD, KNOWN, SOLID, MEAN, SWAY = slice(0, 2), slice(2, 3), slice(3, 4), slice(4, 5), slice(5, 7), slice(7, 8)
 PLANES = 8

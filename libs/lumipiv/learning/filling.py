@@ -13,6 +13,7 @@ from torch.nn import functional
 from lumipiv.learning.fill_check import Predict, widening
 from lumipiv.learning.fill_holes import by_depth, holes_in
 from lumipiv.learning.fill_network import (
+    FEWEST,
     KNOWN,
     MEAN,
     MULTIPLE,
@@ -27,12 +28,12 @@ from lumipiv.learning.fill_network import (
 )
 from lumipiv.learning.model import GENERAL, Model, read_model
 from lumipiv.learning.tensors import lone_threads, quickest_type, torch_device, with_weights
+from lumipiv.planar.estimator import withdraw
 from lumipiv.planar.field import Fields, Status
 
 CONTEXT = 28  # vectors around a hole that the network is shown, at least
 STRANGEST = 1.8  # rms departure from a rig's mean flow over its usual one, past which the flow is another
 SMALL = 100_000  # vectors, below which one thread fills them as quickly as many
-FEWEST = 64  # measured vectors that anything is inferred from
 
 
 class Prior(NamedTuple):
@@ -52,7 +53,7 @@ def fill(
     """
     status = fields.status[index]
     if prior is not None:
-        status[prior.solid & (status != int(Status.MEASURED))] = Status.MASKED
+        withdraw(Fields(*(part[index, None] for part in vars(fields).values())), prior.solid[None], Status.MASKED)
     wanted, known, walled = holes_in(status, drawn, spacing)
     if not wanted.any() or np.count_nonzero(known) < FEWEST:
         return True

@@ -37,7 +37,7 @@ def estimate(
             fields = estimate_by_correlation(*arguments, settings)
     for region, status in (hidden, Status.HIDDEN), (mask, Status.MASKED):
         if region is not None:
-            _withdraw(fields, settings.touched_by(region), status)
+            withdraw(fields, settings.touched_by(region), status)
     return fields
 
 
@@ -60,7 +60,7 @@ def _plain(array: np.ndarray | None, dtype: Any = None) -> Any:
     return array if array is None else np.require(array, dtype, ["C", "W", "E"])
 
 
-def _withdraw(fields: Fields, where: np.ndarray, status: Status) -> None:
+def withdraw(fields: Fields, where: np.ndarray, status: Status) -> None:
     np.copyto(fields.status, np.uint8(status), where=where)
     for values in fields.displacement, fields.std, fields.noise, fields.resolution[:, None]:
         np.copyto(values, np.nan, where=where[:, None])
