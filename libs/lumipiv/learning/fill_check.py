@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import ndimage
 
+from lumipiv.learning.fill_holes import grown
 from lumipiv.learning.fill_network import KNOWN, SOLID, STD, VELOCITY
 
 COLLAR = 6  # its width in vectors
@@ -39,8 +40,8 @@ def _collars(given: np.ndarray) -> list[tuple[tuple[slice, ...], np.ndarray]]:
     coarse = given[:, ::_COARSE, ::_COARSE]
     known = coarse[KNOWN][0] > 0
     # Specks have none, since theirs could leave nothing to see.
-    holes = ndimage.minimum_filter(~known & (coarse[SOLID][0] == 0), 3)
-    collar = known & ndimage.maximum_filter(holes, 2 * COLLAR // _COARSE + 3)
+    holes = ~grown(known | (coarse[SOLID][0] > 0), 1)
+    collar = known & grown(holes, COLLAR // _COARSE + 1)
     steps = np.square(np.diff(coarse[VELOCITY], axis=1)).sum(0) * (collar[1:] & collar[:-1])
     liveliness = ndimage.uniform_filter(steps, WINDOW // _COARSE // 2, mode="constant")
     found = []

@@ -60,7 +60,7 @@ class FillNetwork(nn.Module):
         heading = drift / (scale + drift.norm(dim=1, keepdim=True))
         features = features + functional.pad(2 * heading, (0, 0, 0, 0, 0, features.shape[1] - 2)).to(features.dtype)
         found = self.head(self.body(features)).float().unflatten(1, (4, PATCH, PATCH)).permute(0, 1, 4, 2, 5, 3)
-        found = found.reshape(len(given), 4, *given.shape[2:])
+        found = found.flatten(4).flatten(2, 3)
         found = smooth(torch.cat([guess + found[:, :2], found[:, 2:]], 1))
         return Filled(found[:, :2] * scale + drift, (2 * found[:, 2:] - 2).clamp(-7, 3).exp() * scale, scale)
 

@@ -8,7 +8,8 @@ from torch.nn import functional
 
 MULTIPLE = 20  # of the sides that its poolings divide
 
-# Table 2. A pair is a convolution's side and filters, a positive number a max pooling, and a negative one an upsampling.
+# Table 2. A pair is a convolution's side and filters, a positive number a max pooling, and a negative one an
+# upsampling.
 TABLE = (
     *((5, 32), (5, 32), 5, (5, 32), (5, 32), 2, (5, 32), (5, 32), 2, (3, 16), (3, 16)),
     *(-2, (5, 32), (5, 32), -2, (5, 32), (5, 32), -5, (5, 32), (5, 2)),
