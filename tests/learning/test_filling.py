@@ -115,7 +115,7 @@ def test_nothing_is_inferred_from_too_little():
 
 
 @pytest.mark.parametrize("method", ["dense", "correlation"])
-def test_measure_fills_a_shadow_that_it_finds_and_changes_nothing_else(method):
+def test_measure_fills_a_shadow_that_it_finds_and_changes_nothing_beyond_its_edge(method):
     shape = 240, 400
     flow, hidden, mask = 5 * street(shape, 160), strip(shape, 60), np.zeros(shape, bool)
     mask[:30, :50] = True
@@ -124,7 +124,9 @@ def test_measure_fills_a_shadow_that_it_finds_and_changes_nothing_else(method):
     bare, result = lumipiv.measure(frames, **options), lumipiv.measure(frames, **options, model="general")
     gaps = result.status == Status.INFERRED
     assert gaps.mean() > 0.08 and gaps.values[bare.status == Status.HIDDEN].all()
-    assert np.isin(bare.status.values[gaps], [Status.HIDDEN, Status.FAILED]).all()
+    replaced = (gaps & (bare.status == Status.MEASURED)).values
+    assert (abs(result.x - 0.2).broadcast_like(gaps).values[replaced] < 0.055).all()  # only at the shadow's edge
+    assert (np.hypot(result.u_std, result.v_std) < np.hypot(bare.u_std, bare.v_std)).values[replaced].all()
     assert result.where(~gaps).equals(bare.where(~gaps))
     assert result.u_noise.where(gaps).isnull().all()
     rows, columns = shape[0] - 1 - (1e3 * result.y.values).round().astype(int), (1e3 * result.x.values).astype(int)

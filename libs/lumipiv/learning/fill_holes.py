@@ -9,7 +9,7 @@ from lumipiv.learning.fill_network import DEEPEST
 from lumipiv.planar.field import Status
 
 RIM = 16  # px from a shadow within which particles leave the light, and its edge may have been misjudged
-WALLED = 0.53  # share of a hole's outline that is masked, past which the flow outside says little of that within
+OPEN = 0.4  # share of a hole's outline that is measured, below which one with as much wall is a cavity
 
 
 class Holes(NamedTuple):
@@ -27,9 +27,8 @@ def holes_in(status: np.ndarray, drawn: np.ndarray | None, spacing: int) -> Hole
     if failed.any():
         # Lit particles that do not match are a sign of a flow unlike that around them, so only rims are filled:
         # of a shadow, where they leave the light, and of a body, where the shear is steep.
-        labels, count = ndimage.label(failed)
-        strays = np.bincount(labels[failed & ~grown(hidden | solid, rim)], minlength=count + 1) > 0
-        wanted = hidden | (failed & ~strays[labels])
+        strays = failed & ~grown(hidden | solid, rim)
+        wanted = hidden | (failed & ~ndimage.binary_propagation(strays, mask=failed) if strays.any() else failed)
     if (found := hidden if drawn is None else hidden & ~grown(drawn, rim)).any():
         trusted = measured & ~grown(found, max(1, rim - 1))
     if not (grown(solid, 1) & wanted).any():
@@ -37,15 +36,19 @@ def holes_in(status: np.ndarray, drawn: np.ndarray | None, spacing: int) -> Hole
     labels, count = ndimage.label(~measured & ~solid)
     walls, openings = (np.bincount(labels[grown(side, 1)], minlength=count + 1) for side in (solid, measured))
     wanted = wanted & (openings > 0)[labels]
-    return Holes(wanted, trusted, wanted & (walls > WALLED * (walls + openings))[labels])
+    edges = np.bincount(np.r_[labels[0], labels[-1], labels[:, 0], labels[:, -1]], minlength=count + 1)
+    is_walled = (openings < OPEN * (walls + openings + edges)) & (walls > 0.8 * openings)
+    return Holes(wanted, trusted, wanted & is_walled[labels])
 
 
 def grown(region: np.ndarray, by: int) -> np.ndarray:
     """Many times quicker than scipy's dilation."""
     region = region.copy()
-    for view in (region, region.T) * by:
-        view[1:] |= view[:-1].copy()
-        view[:-1] |= view[1:].copy()
+    for view in region, region.T:
+        before = view.copy(order="K")
+        for shift in range(1, by + 1):
+            view[shift:] |= before[:-shift]
+            view[:-shift] |= before[shift:]
     return region
 
 

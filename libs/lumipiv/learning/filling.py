@@ -2,8 +2,9 @@
 
 import math
 import os
+import warnings
 from functools import lru_cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -66,15 +67,19 @@ def fill(
         model, prior = read_model(GENERAL), None
     right, down = given[VELOCITY].sum((1, 2))
     quarters = round(math.atan2(down, right) / (math.pi / 2))  # that turn the flow to the right
-    predict = partial(_predict, network_of(model, torch_device(device)))
+    predict = partial(_predict, network_of(model, torch_device(device)), torch_device(device))
     upright = turned(given, quarters, VELOCITY, MEAN)
-    found = _infer(upright, np.rot90(wanted, quarters), prior.pooling if prior else 1, predict)
+    doubted = (status == int(Status.MEASURED)) & ~known
+    found = _infer(upright, np.rot90(wanted | doubted, quarters), prior.pooling if prior else 1, predict)
     found = turned(found, -quarters, VELOCITY)
     inferred = np.isfinite(found[0])
     std = found[[3, 2] if quarters % 2 else [2, 3]] * np.float32(model.card.get("widening", 1))
     if prior is None and walled.any():  # such as a cavity, whose fluid may do anything from resting to keeping pace
         speed = np.sqrt(np.square(given[VELOCITY]).sum() / known.sum())
         std = np.maximum(std, 0.6 * speed * walled * _ramp(known, 4))
+    if doubted.any():  # the surer of the two is kept
+        inferred &= ~doubted | (np.square(std).sum(0) < np.square(fields.std[index]).sum(0))
+        fields.noise[index][:, inferred] = fields.resolution[index][inferred] = np.nan
     np.copyto(fields.displacement[index], found[:2], where=inferred)
     np.copyto(fields.std[index], std, where=inferred)
     status[inferred] = Status.INFERRED
@@ -90,9 +95,13 @@ def _infer(given: np.ndarray, wanted: np.ndarray, least: int, predict: Predict) 
         reduced = _reduced(part, pooling)
         if np.count_nonzero(reduced[KNOWN]) < FEWEST:
             continue
-        threads, is_small = lone_threads(os.getpid()), reduced[0].size < SMALL
-        wider = threads.submit(widening, reduced, predict)
-        (found,) = threads.submit(predict, reduced[None]).result() if is_small else predict(reduced[None])
+        threads = lone_threads(os.getpid())
+        if reduced[0].size < SMALL:
+            coming, wider = threads.submit(predict, reduced[None]), threads.submit(widening, reduced, predict)
+            (found,) = coming.result()
+        else:
+            wider = threads.submit(widening, reduced, predict)
+            (found,) = predict(reduced[None])
         found[2:] *= wider.result()
         if pooling > least:
             small = _enlarged(_small_eddies(part, 4 * pooling), 4, found.shape[1:])
@@ -117,20 +126,26 @@ def _ramp(known: np.ndarray, length: int) -> np.ndarray:
 
 
 @torch.inference_mode()
-def _predict(network: FillNetwork, given: np.ndarray) -> np.ndarray:
+def _predict(network: Any, device: torch.device, given: np.ndarray) -> np.ndarray:
     rows, columns = given.shape[2:]
-    # Only the mean flow goes on beyond the view.
-    padded = np.pad(given, ((0, 0), (0, 0), (0, -rows % MULTIPLE), (0, -columns % MULTIPLE)), "edge")
-    padded[:, : MEAN.start, rows:] = padded[:, : MEAN.start, :, columns:] = 0
-    velocity, std, _ = network(torch.from_numpy(padded).to(network.stem.weight.device))
+    if rows % MULTIPLE or columns % MULTIPLE:
+        given = np.pad(given, ((0, 0), (0, 0), (0, -rows % MULTIPLE), (0, -columns % MULTIPLE)), "edge")
+        given[:, : MEAN.start, rows:] = given[:, : MEAN.start, :, columns:] = 0  # only the mean flow goes on
+    with torch.jit.optimized_execution(False):  # or it would stop to compile for each shape
+        velocity, std, _ = network(torch.from_numpy(given).to(device))
     return torch.cat([velocity, std], 1)[..., :rows, :columns].cpu().numpy()
 
 
 @lru_cache(maxsize=8)
-def network_of(model: Model, device: torch.device) -> FillNetwork:
+def network_of(model: Model, device: torch.device) -> Any:
+    """Traced, so that a whole pass is free of Python's lock, and the check can run beside it."""
     with torch.random.fork_rng(devices=[]):  # the caller's random numbers are not ours to draw
         network = with_weights(FillNetwork(), model.part("network"))
-    return network.to(device, quickest_type(device), memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+    network.to(device, quickest_type(device), memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+    # What torch offers in its place needs a C++ compiler, or keeps the lock.
+    with torch.no_grad(), warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        traced = torch.jit.trace(network, torch.ones(1, PLANES, 64, 64, device=device), check_trace=False)
+        return torch.jit.freeze(traced)
 
 
 def _add_prior(given: np.ndarray, prior: Prior) -> bool:

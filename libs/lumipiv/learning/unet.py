@@ -34,10 +34,11 @@ class UNet(nn.Module):
         self.grow = nn.ModuleList(nn.Conv2d(coarse, 4 * fine, 1) for fine, coarse in pairwise(widths))
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
-        skipped = [self.down[0](features)]
-        for shrink, blocks in zip(self.shrink, self.down[1:], strict=True):
+        finest, *coarser = self.down
+        skipped = [finest(features)]
+        for shrink, blocks in zip(self.shrink, coarser, strict=True):
             skipped.append(blocks(shrink(skipped[-1])))
         features = skipped.pop()
-        for grow, blocks in zip(reversed(self.grow), reversed(self.up), strict=True):
+        for grow, blocks in zip([*self.grow][::-1], [*self.up][::-1], strict=True):
             features = blocks(skipped.pop() + functional.pixel_shuffle(grow(features), 2))
         return features
